@@ -1,0 +1,23 @@
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/solkern)
+install(TARGETS solkern EXPORT solkern-targets)
+install(DIRECTORY include/solkern TYPE INCLUDE)
+install(EXPORT solkern-targets NAMESPACE solkern:: FILE solkern-config.cmake
+        DESTINATION ${package_dir})
+write_basic_package_version_file(solkern-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/solkern-config-version.cmake DESTINATION ${package_dir})
+
+# A shared Highway may live only in the build tree, so the installation carries a private copy.
+get_target_property(highway_type hwy::hwy TYPE)
+get_target_property(highway_is_imported hwy::hwy IMPORTED)
+if(highway_is_imported AND highway_type STREQUAL SHARED_LIBRARY)
+  install(IMPORTED_RUNTIME_ARTIFACTS hwy::hwy LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/solkern)
+endif()
+set_target_properties(solkern PROPERTIES INSTALL_RPATH "$ORIGIN/solkern")
+
+if(SOLKERN_BUILD_COMMAND)
+  set_target_properties(solkern_command PROPERTIES
+                        INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/solkern")
+  install(TARGETS solkern_command)
+endif()

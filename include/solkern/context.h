@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "solkern/error.h"
+#include "solkern/export.h"
+#include "solkern/tensor.h"
+
+namespace solkern {
+
+SOLKERN_API std::string_view version();
+
+// The instruction sets that this build has kernels for and this machine can run, fastest first.
+SOLKERN_API std::vector<std::string> cpu_instruction_sets();
+
+struct CpuOptions {
+  // 0 follows OpenMP's setting at the time of each call.
+  int threads = 0;
+  // One of cpu_instruction_sets(). If empty: $SOLKERN_INSTRUCTION_SET, or else the fastest.
+  std::string instruction_set{};
+};
+
+// Scratch memory for one call, on the context's device and of any alignment. Each op has a function
+// that gives the size it needs. An op that is given one allocates nothing; otherwise it uses memory
+// that the context keeps until it is destroyed.
+struct Workspace {
+  void* data = nullptr;
+  size_t size = 0;
+};
+
+// Where ops run. One thread may use a context at a time; separate contexts are independent.
+class SOLKERN_API Context {
+ public:
+  static Context cpu(const CpuOptions& options = {});
+  // `stream` is a cudaStream_t. Throws an ErrorKind::system error that says what is missing if
+  // CUDA cannot be used.
+  static Context cuda(int device = 0, void* stream = nullptr);
+
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  Device device() const;
+  int threads() const;
+  std::string_view instruction_set() const;
+
+  struct State;  // Internal.
+  State& state() const { return *state_; }
+
+ private:
+  explicit Context(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace solkern

@@ -1,0 +1,59 @@
+#include "bench/cpu_probe.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "bench/machine.h"
+#include "bench/peaks.h"
+#include "bench/stopwatch.h"
+#include "core/arithmetic.h"
+#include "core/context_state.h"
+#include "cpu/parallel.h"
+
+namespace solkern::bench {
+namespace {
+
+constexpr int64_t kMebibyte = int64_t{1} << 20;
+
+// Caches do not evict strictly by age, so it takes several times their size. Some CPUs have one
+// last-level cache for every eight cores.
+int64_t flush_bytes(int threads) {
+  const int64_t bytes = 6 * last_level_cache_bytes() * ceil_div(threads, 8);
+  return round_up(std::clamp(bytes, 128 * kMebibyte, 1024 * kMebibyte), kMebibyte);
+}
+
+}  // namespace
+
+CpuProbe::CpuProbe(const Context& context)
+    : isa_(context.state().isa), threads_(context.threads()), flush_(flush_bytes(threads_)) {
+  std::memset(flush_.data(), 1, flush_.size());  // Untouched pages would all be one page.
+}
+
+double CpuProbe::measure_rate(Operands operands) const {
+  constexpr int64_t kLoopsForThread = 32;
+  const Arithmetic narrow =
+      operands == Operands::bfloat16 ? Arithmetic::bfloat16 : Arithmetic::int16;
+  double best = 0;
+  for (const Arithmetic arithmetic : {Arithmetic::float32, narrow}) {
+    std::atomic<double> operations = 0;
+    const Stopwatch stopwatch;
+    cpu::parallel_for(threads_, kLoopsForThread * threads_, [&](int, int64_t) {
+      operations += dispatch(isa_, [&]<Isa kIsa>() { return multiply_at_peak<kIsa>(arithmetic); });
+    });
+    best = std::max(best, operations / stopwatch.seconds());
+  }
+  return best;
+}
+
+double CpuProbe::flush_caches() const {
+  const auto bytes = static_cast<int64_t>(flush_.size());
+  const Stopwatch stopwatch;
+  cpu::parallel_for(threads_, bytes / kMebibyte, [&](int, int64_t piece) {
+    dispatch(isa_,
+             [&]<Isa kIsa>() { read_at_peak<kIsa>(flush_.data() + piece * kMebibyte, kMebibyte); });
+  });
+  return static_cast<double>(bytes) / stopwatch.seconds();
+}
+
+}  // namespace solkern::bench

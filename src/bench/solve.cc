@@ -1,0 +1,70 @@
+#include "bench/solve.h"
+
+#include "bench/machine.h"
+#include "core/checker.h"
+
+namespace solkern::bench {
+namespace {
+
+std::string describe_shape(const TensorSpec& spec, const Sizes& known) {
+  std::string text;
+  for (const Dimension& axis : spec.shape) {
+    if (!text.empty()) text += ", ";
+    if (axis.times != 1) text += format_text("{}*", axis.times);
+    text += axis.name;
+    if (axis.plus != 0) text += format_text("+{}", axis.plus);
+    if (const auto size = known.find(axis.name); size != known.end()) {
+      text += format_text("={}", axis.times * size->second + axis.plus);
+    }
+  }
+  return "[" + text + "]";
+}
+
+// Learns the sizes that this tensor is the first to use. Returns whether it fits the others.
+bool match_shape(const TensorSpec& spec, const Extents& shape, Sizes& sizes) {
+  if (shape.rank() != std::ssize(spec.shape)) return false;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Dimension& wanted = spec.shape[axis];
+    const int64_t size = (shape[axis] - wanted.plus) / wanted.times;
+    if (size < 0 || size * wanted.times + wanted.plus != shape[axis]) return false;
+    if (sizes.try_emplace(std::string(wanted.name), size).first->second != size) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
+  const Checker check(problem.name.c_str(), context);
+  const TensorSpec& first = problem.inputs.front();
+  const DType main_dtype = view(inputs, first.name).dtype();
+  Sizes sizes;
+  for (const TensorSpec& spec : problem.inputs) {
+    const Tensor tensor = view(inputs, spec.name);
+    // The op decides which floating-point types may be mixed. A scalar may be any number.
+    if (!spec.shape.empty()) {
+      check.dtype(spec.name.c_str(), tensor.dtype(),
+                  kFloats.contains(spec.dtype) ? kFloats : kIndices);
+    }
+    const std::string wanted = describe_shape(spec, sizes);
+    if (!match_shape(spec, tensor.shape(), sizes)) {
+      check.fail("{} must have shape {}, got {}", spec.name, wanted, to_string(tensor.shape()));
+    }
+  }
+
+  double output_bytes = 0;
+  for (const TensorSpec& spec : problem.outputs) {
+    const DType dtype = spec.dtype == first.dtype ? main_dtype : spec.dtype;
+    const auto entry = inputs.try_emplace(spec.name, dtype, shape_of(spec, sizes)).first;
+    output_bytes += static_cast<double>(entry->second.bytes());
+  }
+  const BoundCall call = problem.bind(inputs);
+  require_memory(problem.name, output_bytes + static_cast<double>(call.workspace_size(context)));
+  call.run(context, {});
+
+  Tensors outputs;
+  for (const TensorSpec& spec : problem.outputs) outputs.insert(inputs.extract(spec.name));
+  return outputs;
+}
+
+}  // namespace solkern::bench

@@ -1,0 +1,47 @@
+// One case of a problem: generate it, check it, and time it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/cpu_probe.h"
+#include "bench/problem.h"
+
+namespace solkern::bench {
+
+struct Timing {
+  std::vector<double> samples_us;  // In rising order.
+  // The best that were measured between the samples.
+  double peak_operations = 0;  // each second
+  double peak_bytes = 0;
+  double compute_limit_us = 0;
+  double memory_limit_us = 0;
+
+  double quantile_us(double share) const;
+  double latency_us() const { return quantile_us(0.5); }
+  // The interquartile range, as a share of the latency.
+  double spread() const { return (quantile_us(0.75) - quantile_us(0.25)) / latency_us(); }
+  double limit_us() const { return std::max(compute_limit_us, memory_limit_us); }
+  double limit_share() const { return std::min(limit_us() / latency_us(), 1.0); }
+};
+
+struct CaseResult {
+  Case which;
+  std::vector<Comparison> outputs;
+  std::optional<Timing> timing;  // Never for a wrong result.
+
+  bool passed() const;
+};
+
+// Throws unless the sizes are valid and their tensors fit in memory. It is quick.
+void require_feasible(const Problem& problem, const Case& which);
+
+// Allocates every input and output, and fills the inputs from the seed.
+Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);
+
+// Times the case too if there is a probe.
+CaseResult run_trial(Context& context, const Problem& problem, const Case& which, uint64_t seed,
+                     const CpuProbe* probe);
+
+}  // namespace solkern::bench

@@ -1,0 +1,103 @@
+// `bench` is `check` with timing.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/device_options.h"
+#include "cli/selection.h"
+#include "cli/suite_report.h"
+
+namespace solkern::cli {
+namespace {
+
+struct SuiteOptions {
+  std::vector<std::string> problems;
+  std::vector<std::string> cases;
+  bool all = false;
+  int64_t seed = 0;
+  bool json = false;
+  DeviceOptions device;
+};
+
+// A line on the terminal, if there is one, that lasts as long as this object.
+class ProgressLine {
+ public:
+  explicit ProgressLine(const std::string& text) { show(text); }
+  ~ProgressLine() { show(""); }
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+
+ private:
+  static void show(const std::string& text) {
+    // A line that wrapped could not be erased.
+    if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%.79s", text.c_str());
+  }
+};
+
+ExitStatus run_suites(const SuiteOptions& options, bool timed) {
+  const std::vector<Suite> suites = select_suites(options.problems, options.all, options.cases);
+  size_t total = 0;
+  for (const Suite& suite : suites) {
+    for (const bench::Case& which : suite.cases) require_feasible(*suite.problem, which);
+    total += suite.cases.size();
+  }
+  Context context = options.device.make_context();
+  const auto probe = timed ? std::make_unique<bench::CpuProbe>(context) : nullptr;
+  if (!options.json) fmt::print("solkern {} on {}\n", version(), describe(context));
+
+  size_t started = 0;
+  const auto run_case = [&](const bench::Problem& problem, const bench::Case& which) {
+    const ProgressLine progress(
+        fmt::format("[{}/{}] {} {}", ++started, total, problem.name, describe(problem, which)));
+    return run_trial(context, problem, which, options.seed, probe.get());
+  };
+  std::vector<SuiteResult> results;
+  Json json = machine_json(context);
+  json["seed"] = options.seed;
+  bool passed = true;
+  for (const Suite& suite : suites) {
+    SuiteResult& result = results.emplace_back(SuiteResult{suite.problem, {}});
+    if (!options.json) print_table_head(*suite.problem, timed);
+    for (const bench::Case& which : suite.cases) {
+      result.cases.push_back(run_case(*suite.problem, which));
+      if (!options.json) print_table_row(*suite.problem, result.cases.back());
+    }
+    json["problems"].push_back(suite_json(result, timed));
+    passed = passed && result.passed();
+  }
+  if (options.json) {
+    print_json(json);
+  } else {
+    print_summary(results, timed);
+  }
+  return passed ? kPassed : kWrongResult;
+}
+
+void add_options(CLI::App& command, bool timed, ExitStatus& status) {
+  const auto options = std::make_shared<SuiteOptions>();
+  command.add_option("PROBLEM", options->problems, "Short or benchmark names (default: all five)");
+  command.add_flag("--all", options->all, "The whole suite, not a few quick cases");
+  command.add_option("--case", options->cases, "Another size; may be repeated")
+      ->type_name("AXIS=VALUE,...")
+      ->allow_extra_args(false);
+  command.add_option("--seed", options->seed, "For the inputs and the sampled rows (default: 0)")
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  command.add_flag("--json", options->json, "Print JSON");
+  options->device.add_to(command);
+  command.callback([options, timed, &status] { status = run_suites(*options, timed); });
+}
+
+}  // namespace
+
+void add_check_command(CLI::App& app, ExitStatus& status) {
+  add_options(*app.add_subcommand("check", "Compare the kernels with the float64 reference"),
+              /*timed=*/false, status);
+}
+
+void add_bench_command(CLI::App& app, ExitStatus& status) {
+  add_options(*app.add_subcommand("bench",
+                                  "Check the kernels, then time them against this machine's limit"),
+              /*timed=*/true, status);
+}
+
+}  // namespace solkern::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+namespace solkern::cli {
+
+enum ExitStatus { kPassed = 0, kWrongResult = 1, kBadInput = 2, kSystemFailure = 3 };
+
+// Each adds a subcommand, which runs while the command line is parsed.
+void add_info_command(CLI::App& app);
+void add_list_command(CLI::App& app);
+void add_check_command(CLI::App& app, ExitStatus& status);
+void add_bench_command(CLI::App& app, ExitStatus& status);
+void add_run_command(CLI::App& app);
+
+}  // namespace solkern::cli

@@ -1,0 +1,26 @@
+#include "cli/json.h"
+
+#include <fmt/format.h>
+
+#include "bench/machine.h"
+#include "core/fail.h"
+
+namespace solkern::cli {
+
+Json machine_json(const Context& context) {
+  return {{"version", version()},
+          {"device", to_string(context.device())},
+          {"cpu", bench::cpu_model()},
+          {"instruction_set", context.instruction_set()},
+          {"threads", context.threads()}};
+}
+
+Json axes_json(const bench::Problem& problem, const bench::Case& which) {
+  Json axes = Json::object();
+  for (size_t i = 0; i < problem.axes.size(); ++i) axes[problem.axes[i].name] = which.axes[i];
+  return axes;
+}
+
+void print_json(const Json& json) { fmt::print("{}\n", json.dump(2)); }
+
+}  // namespace solkern::cli

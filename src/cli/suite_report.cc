@@ -1,0 +1,171 @@
+#include "cli/suite_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace solkern::cli {
+namespace {
+
+using bench::CaseResult;
+using bench::Comparison;
+using bench::Problem;
+using bench::Timing;
+
+std::string duration_text(double microseconds) {
+  if (microseconds < 1e3) return fmt::format("{:.1f} us", microseconds);
+  return microseconds < 1e6 ? fmt::format("{:.2f} ms", microseconds / 1e3)
+                            : fmt::format("{:.3f} s", microseconds / 1e6);
+}
+
+const char* verdict(bool passed) { return passed ? "pass" : "FAIL"; }
+
+const char* bound(const Timing& timing) {
+  return timing.compute_limit_us >= timing.memory_limit_us ? "compute" : "memory";
+}
+
+bool is_sampled(const Comparison& output) { return output.compared_rows < output.rows; }
+
+std::string accuracy_columns(const CaseResult& result) {
+  double within = 1;
+  double l2_error = 0;
+  std::string rows = "all";
+  for (const Comparison& output : result.outputs) {
+    within = std::min(within, output.within_tolerance);
+    l2_error = std::max(l2_error, output.l2_error);
+    if (is_sampled(output)) rows = fmt::format("{}/{}", output.compared_rows, output.rows);
+  }
+  return fmt::format("{:>6} {:>7.2f}% {:>9.1e} {:>10}", verdict(result.passed()), 100 * within,
+                     l2_error, rows);
+}
+
+void print_notes(const std::vector<SuiteResult>& suites, bool timed) {
+  bool sampled = false;
+  double peak_operations = 0;
+  double peak_bytes = 0;
+  for (const SuiteResult& suite : suites) {
+    for (const CaseResult& result : suite.cases) {
+      sampled = sampled || std::any_of(result.outputs.begin(), result.outputs.end(), is_sampled);
+      if (!result.timing) continue;
+      peak_operations = std::max(peak_operations, result.timing->peak_operations);
+      peak_bytes = std::max(peak_bytes, result.timing->peak_bytes);
+    }
+  }
+  if (sampled) {
+    fmt::print(
+        "Where rows is a fraction, a seeded sample was compared; the rest were checked for NaN and "
+        "infinity.\n");
+  }
+  if (!timed || peak_bytes == 0) return;
+  fmt::print(
+      "Latency is the median with cold caches, and spread the interquartile range. Suites give "
+      "geometric means.\n");
+  fmt::print(
+      "Share is limit / latency, from peaks measured beside each case: up to {:.0f} GOP/s and "
+      "{:.1f} GB/s.\n",
+      peak_operations / 1e9, peak_bytes / 1e9);
+}
+
+Json or_null(std::optional<double> figure) { return figure ? Json(*figure) : Json(); }
+
+Json case_json(const Problem& problem, const CaseResult& result, bool timed) {
+  Json json = {{"axes", axes_json(problem, result.which)}, {"passed", result.passed()}};
+  for (size_t i = 0; i < result.outputs.size(); ++i) {
+    const Comparison& output = result.outputs[i];
+    json["outputs"].push_back({{"name", problem.outputs[i].name},
+                               {"failure", output.passed() ? Json() : Json(output.failure)},
+                               {"within_tolerance", output.within_tolerance},
+                               {"l2_error", output.l2_error},
+                               {"compared_rows", output.compared_rows},
+                               {"rows", output.rows}});
+  }
+  if (timed) json.update({{"latency_us", nullptr}, {"limit_share", nullptr}});
+  if (const std::optional<Timing>& timing = result.timing) {
+    json.update({{"latency_us", timing->latency_us()},
+                 {"limit_share", timing->limit_share()},
+                 {"spread", timing->spread()},
+                 {"samples", timing->samples_us.size()},
+                 {"limit_us", timing->limit_us()},
+                 {"bound", bound(*timing)},
+                 {"peak_gops", timing->peak_operations / 1e9},
+                 {"peak_gb_per_s", timing->peak_bytes / 1e9}});
+  }
+  return json;
+}
+
+}  // namespace
+
+bool SuiteResult::passed() const {
+  return std::all_of(cases.begin(), cases.end(), std::mem_fn(&CaseResult::passed));
+}
+
+std::optional<double> SuiteResult::mean(double (Timing::*figure)() const) const {
+  double logs = 0;
+  for (const CaseResult& result : cases) {
+    if (!result.timing) return std::nullopt;
+    logs += std::log((*result.timing.*figure)());
+  }
+  return std::exp(logs / static_cast<double>(cases.size()));
+}
+
+void print_table_head(const Problem& problem, bool timed) {
+  fmt::print("\n{}\n", problem.name);
+  for (const bench::Axis& axis : problem.axes) fmt::print("  {}", axis.name);
+  fmt::print("  {:>6} {:>8} {:>9} {:>10}", "result", "within", "L2 error", "rows");
+  if (timed) fmt::print(" {:>10} {:>7} {:>6}  {}", "latency", "spread", "share", "bound");
+  fmt::print("\n");
+}
+
+void print_table_row(const Problem& problem, const CaseResult& result) {
+  for (size_t i = 0; i < problem.axes.size(); ++i) {
+    fmt::print("  {:>{}}", result.which.axes[i], problem.axes[i].name.size());
+  }
+  fmt::print("  {}", accuracy_columns(result));
+  if (const std::optional<Timing>& timing = result.timing) {
+    fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {}", duration_text(timing->latency_us()),
+               100 * timing->spread(), timing->limit_share(), bound(*timing));
+  }
+  fmt::print("\n");
+  for (size_t i = 0; i < result.outputs.size(); ++i) {
+    if (result.outputs[i].passed()) continue;
+    fmt::print("    {}: {}\n", problem.outputs[i].name, result.outputs[i].failure);
+  }
+  std::fflush(stdout);
+}
+
+void print_summary(const std::vector<SuiteResult>& suites, bool timed) {
+  fmt::print("\n{:<18} {:>6} {:>6}", "problem", "cases", "result");
+  if (timed) fmt::print(" {:>10} {:>6}", "latency", "share");
+  fmt::print("\n");
+  size_t cases = 0;
+  int64_t passed = 0;
+  for (const SuiteResult& suite : suites) {
+    cases += suite.cases.size();
+    passed +=
+        std::count_if(suite.cases.begin(), suite.cases.end(), std::mem_fn(&CaseResult::passed));
+    fmt::print("{:<18} {:>6} {:>6}", suite.problem->name, suite.cases.size(),
+               verdict(suite.passed()));
+    if (const std::optional<double> latency = suite.mean(&Timing::latency_us)) {
+      fmt::print(" {:>10} {:>6.2f}", duration_text(*latency),
+                 suite.mean(&Timing::limit_share).value_or(0));
+    }
+    fmt::print("\n");
+  }
+  fmt::print("\n{} of {} cases passed.\n", passed, cases);
+  print_notes(suites, timed);
+}
+
+Json suite_json(const SuiteResult& suite, bool timed) {
+  Json json = {{"name", suite.problem->name}, {"passed", suite.passed()}};
+  if (timed) {
+    json["latency_us"] = or_null(suite.mean(&Timing::latency_us));
+    json["limit_share"] = or_null(suite.mean(&Timing::limit_share));
+  }
+  for (const CaseResult& result : suite.cases) {
+    json["cases"].push_back(case_json(*suite.problem, result, timed));
+  }
+  return json;
+}
+
+}  // namespace solkern::cli

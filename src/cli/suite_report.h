@@ -1,0 +1,28 @@
+// The results of `check` and `bench`, as tables and as JSON.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "bench/trial.h"
+#include "cli/json.h"
+
+namespace solkern::cli {
+
+struct SuiteResult {
+  const bench::Problem* problem;
+  std::vector<bench::CaseResult> cases;
+
+  bool passed() const;
+  // The geometric mean of a figure. There is none unless every case was timed.
+  std::optional<double> mean(double (bench::Timing::*figure)() const) const;
+};
+
+// Rows are printed as they come, so that a long run shows its results early.
+void print_table_head(const bench::Problem& problem, bool timed);
+void print_table_row(const bench::Problem& problem, const bench::CaseResult& result);
+void print_summary(const std::vector<SuiteResult>& suites, bool timed);
+
+Json suite_json(const SuiteResult& suite, bool timed);
+
+}  // namespace solkern::cli

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/fail.h"
+#include "solkern/context.h"
+#include "solkern/tensor.h"
+
+namespace solkern {
+
+// An argument's name in messages, such as "q" or "cross_attention.key.bias".
+struct ArgumentName {
+  ArgumentName(const char* own_name) : name(own_name) {}
+  ArgumentName(const ArgumentName* owner_name, const char* own_name)
+      : owner(owner_name), name(own_name) {}
+
+  std::string text() const { return owner != nullptr ? owner->text() + "." + name : name; }
+
+  const ArgumentName* owner = nullptr;
+  const char* name;
+};
+
+// The dtypes that an argument may have.
+class DTypes {
+ public:
+  constexpr DTypes(DType dtype) : bits_(1U << static_cast<unsigned>(dtype)) {}
+  constexpr DTypes operator|(DTypes other) const {
+    other.bits_ |= bits_;
+    return other;
+  }
+  constexpr bool contains(DType dtype) const { return (bits_ & DTypes(dtype).bits_) != 0; }
+  std::string text() const;
+
+ private:
+  unsigned bits_;
+};
+
+inline constexpr DTypes kFloats = DTypes(DType::float32) | DType::float16 | DType::bfloat16;
+inline constexpr DTypes kIndices = DTypes(DType::int32) | DType::int64;
+
+// In an expected shape, matches any size.
+inline constexpr int64_t kAny = -1;
+
+// Checks the arguments of one call. A message reads "op: argument must <expected>, got <what
+// came>".
+class Checker {
+ public:
+  Checker(const char* op, const Context& context) : op_(op), device_(context.device()) {}
+
+  const char* op() const { return op_; }
+
+  void input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
+             const Extents& shape) const;
+  void output(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
+              const Extents& shape) const;
+  void optional_input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
+                      const Extents& shape) const {
+    if (tensor) input(name, tensor, dtypes, shape);
+  }
+  void optional_output(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
+                       const Extents& shape) const {
+    if (tensor) output(name, tensor, dtypes, shape);
+  }
+
+  void dtype(const ArgumentName& name, DType actual, DTypes expected) const;
+  void shape(const ArgumentName& name, const Extents& actual, const Extents& expected) const;
+  void range(const ArgumentName& name, int64_t value, int64_t low, int64_t high) const;
+  void multiple(const char* name, int64_t value, const char* divisor_name, int64_t divisor) const;
+  // Reads the indices, so they must be in host memory.
+  void never_falls(const char* name, const Tensor& indices) const;
+
+  template <class... Args>
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<const Args&...> format,
+                                                   const Args&... args) const {
+    fail_argument("{}: {}", op_, format_text(format, args...));
+  }
+
+ private:
+  const char* op_;
+  Device device_;
+};
+
+// A shape of the tensor's rank (at least 1) that matches any sizes.
+Extents any_shape_like(const Tensor& tensor);
+
+}  // namespace solkern

@@ -1,0 +1,63 @@
+// The input of a linear layer: float32 rows, and the same rows as a left operand.
+#pragma once
+
+#include "cpu/convert.h"
+#include "cpu/weight_panels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+// Rows are packed, and multiplied, in bands of this many.
+inline constexpr int64_t kBandRows = 16 * kTallRows;
+
+// Float32 rows in a workspace.
+struct FloatRows {
+  FloatRows(Arena& arena, int64_t rows, int64_t most_width)
+      // One more line keeps rows whose width is a power of two out of each other's cache sets.
+      : stride(padded(most_width) + 16), values(arena.take<float>(rows, stride)) {}
+
+  float* row(int64_t index) const { return values + index * stride; }
+
+  int64_t stride;
+  float* values;
+};
+
+// Words lie as [band][block][row in band][kBlockWords], the order in which products read them.
+class Activations {
+ public:
+  Activations(Arena& arena, Arithmetic arithmetic, int64_t most_rows, int64_t most_width);
+
+  // Sets the size. pack() must then be called on each part of each row, once it holds its values.
+  void reset(int64_t rows, int64_t width) {
+    rows_ = rows;
+    width_ = width;
+    blocks_ = ceil_div(width, block_depth(arithmetic_));
+  }
+  // `begin` is a multiple of kMostBlockDepth, and so is `end` unless it is the width.
+  void pack(int64_t row, int64_t begin, int64_t end) const;
+  void pack(int64_t row) const { pack(row, 0, width_); }
+
+  int64_t rows() const { return rows_; }
+  int64_t width() const { return width_; }
+  int64_t stride() const { return floats_.stride; }
+  float* row(int64_t index) const { return floats_.row(index); }
+  // Each continues through the rest of the row's band.
+  Word* words(int64_t row, int64_t block) const { return words_ + slot(row, block) * kBlockWords; }
+  float* scales(int64_t row, int64_t block) const { return scales_ + slot(row, block); }
+
+ private:
+  int64_t slot(int64_t row, int64_t block) const {
+    return (row / kBandRows * blocks_ + block) * kBandRows + row % kBandRows;
+  }
+
+  Arithmetic arithmetic_;
+  FloatRows floats_;
+  Word* words_;
+  float* scales_;
+  int64_t rows_ = 0;
+  int64_t width_ = 0;
+  int64_t blocks_ = 0;
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

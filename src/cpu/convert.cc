@@ -1,0 +1,183 @@
+#include "cpu/convert.h"
+
+#include <type_traits>
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+T* element(const Matrix& matrix, int64_t row, int64_t column = 0) {
+  return reinterpret_cast<T*>(matrix.address(row, column));
+}
+
+// One vector of a row with any stride. Lanes past the row's end are zero.
+template <class T>
+HWY_NOINLINE Vector gather(const Matrix& from, int64_t row, int64_t column, int64_t columns) {
+  if (column >= columns) return zeros();
+  if (from.has_contiguous_rows())
+    return load_first(element<T>(from, row, column), columns - column);
+  T lanes[kLanes] = {};
+  for (int64_t lane = 0; lane < std::min(kLanes, columns - column); ++lane) {
+    lanes[lane] = *element<T>(from, row, column + lane);
+  }
+  return load(lanes);
+}
+
+template <class T>
+HWY_NOINLINE void scatter(Vector vector, const Matrix& to, int64_t row, int64_t column,
+                          int64_t columns) {
+  if (to.has_contiguous_rows()) {
+    store_first(vector, element<T>(to, row, column), columns - column);
+    return;
+  }
+  T lanes[kLanes];
+  store_first(vector, lanes, kLanes);
+  for (int64_t lane = 0; lane < std::min(kLanes, columns - column); ++lane) {
+    *element<T>(to, row, column + lane) = lanes[lane];
+  }
+}
+
+// The columns that plain loads or stores can move, `step` at a time.
+int64_t whole_columns(const Matrix& matrix, int64_t columns, int64_t step) {
+  return matrix.has_contiguous_rows() ? columns - columns % step : 0;
+}
+
+template <class T>
+HWY_INLINE void store_two_vectors(const float* from, T* to) {
+  const Vector a = load(from);
+  const Vector b = load(from + kLanes);
+  if constexpr (std::is_same_v<T, float>) {
+    store(a, to);
+    store(b, to + kLanes);
+  } else if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+    hn::StoreU(hn::OrderedDemote2To(kBfloat16, a, b), kBfloat16, to);
+  } else {
+    const hn::Rebind<T, FloatTag> half;
+    hn::StoreU(hn::DemoteTo(half, a), half, to);
+    hn::StoreU(hn::DemoteTo(half, b), half, to + kLanes);
+  }
+}
+
+}  // namespace
+
+void load_rows(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  const int64_t whole = whole_columns(from, columns, kLanes);
+  with_element_type(from.dtype, [&]<class T>() {
+    for (int64_t row = 0; row < rows; ++row) {
+      const T* source = element<T>(from, row);
+      float* target = to + row * stride;
+      int64_t column = 0;
+      for (; column < whole; column += kLanes) store(load(source + column), target + column);
+      for (; column < columns; column += kLanes) {
+        store(gather<T>(from, row, column, columns), target + column);
+      }
+    }
+  });
+}
+
+void store_rows(const float* from, int64_t stride, int64_t rows, int64_t columns,
+                const Matrix& to) {
+  const int64_t whole = whole_columns(to, columns, 2 * kLanes);
+  with_element_type(to.dtype, [&]<class T>() {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* source = from + row * stride;
+      T* target = element<T>(to, row);
+      int64_t column = 0;
+      for (; column < whole; column += 2 * kLanes) {
+        store_two_vectors(source + column, target + column);
+      }
+      for (; column < columns; column += kLanes) {
+        scatter<T>(load(source + column), to, row, column, columns);
+      }
+    }
+  });
+}
+
+template <class Format>
+void pack_left(const Matrix& from, int64_t rows, int64_t depth, Word* to, int64_t stride) {
+  if constexpr (Format::kDepth == 1) {
+    load_rows(from, rows, depth, to, stride);
+  } else {
+    const int64_t whole = whole_columns(from, depth, 2 * kLanes);
+    with_element_type(from.dtype, [&]<class T>() {
+      for (int64_t row = 0; row < rows; ++row) {
+        const T* source = element<T>(from, row);
+        Word* target = to + row * stride;
+        int64_t column = 0;
+        for (; column < whole; column += 2 * kLanes) {
+          if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+            store(hn::BitCast(kFloat, hn::LoadU(kBfloat16, source + column)), target + column / 2);
+          } else {
+            store_along<Format>(load(source + column), load(source + column + kLanes), target,
+                                column);
+          }
+        }
+        for (; column < depth; column += 2 * kLanes) {
+          store_along<Format>(gather<T>(from, row, column, depth),
+                              gather<T>(from, row, column + kLanes, depth), target, column);
+        }
+      }
+    });
+  }
+}
+
+template <class Format>
+void pack_right(const Matrix& from, int64_t depth, int64_t columns, Word* to, int64_t stride) {
+  if constexpr (Format::kDepth == 1) {
+    load_rows(from, depth, columns, to, stride);
+  } else {
+    const int64_t whole =
+        from.dtype == DType::bfloat16 ? whole_columns(from, columns, 2 * kLanes) : 0;
+    with_element_type(from.dtype, [&]<class T>() {
+      for (int64_t row = 0; row < depth; row += 2) {
+        const bool paired = row + 1 < depth;
+        Word* target = to + row / 2 * stride;
+        int64_t column = 0;
+        if (paired) {
+          interleave_rows(from.address(row), from.address(row + 1), whole, target);
+          column = whole;
+        }
+        for (; column < columns; column += kLanes) {
+          const Vector next = paired ? gather<T>(from, row + 1, column, columns) : zeros();
+          store(Format::pack_across(gather<T>(from, row, column, columns), next), target + column);
+        }
+      }
+    });
+  }
+}
+
+template void pack_left<Float32>(const Matrix&, int64_t, int64_t, Word*, int64_t);
+template void pack_right<Float32>(const Matrix&, int64_t, int64_t, Word*, int64_t);
+#if SOLKERN_BFLOAT16_DOT
+template void pack_left<Bfloat16>(const Matrix&, int64_t, int64_t, Word*, int64_t);
+template void pack_right<Bfloat16>(const Matrix&, int64_t, int64_t, Word*, int64_t);
+#endif
+
+void transpose(const Word* from, int64_t from_stride, int64_t rows, int64_t columns, Word* to,
+               int64_t to_stride) {
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      Vector square[kLanes];
+      SOLKERN_UNROLL
+      for (int i = 0; i < kLanes; ++i) square[i] = load(from + (row + i) * from_stride + column);
+      // Each perfect shuffle rotates the bits of (row, column) by one place.
+      SOLKERN_UNROLL
+      for (int rotated = 1; rotated < kLanes; rotated *= 2) {
+        Vector shuffled[kLanes];
+        SOLKERN_UNROLL
+        for (int64_t i = 0; i < kLanes / 2; ++i) {
+          shuffled[2 * i] = hn::InterleaveWholeLower(kFloat, square[i], square[i + kLanes / 2]);
+          shuffled[2 * i + 1] = hn::InterleaveWholeUpper(kFloat, square[i], square[i + kLanes / 2]);
+        }
+        SOLKERN_UNROLL
+        for (int i = 0; i < kLanes; ++i) square[i] = shuffled[i];
+      }
+      SOLKERN_UNROLL
+      for (int i = 0; i < kLanes; ++i) store(square[i], to + (column + i) * to_stride + row);
+    }
+  }
+}
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,66 @@
+// Linear layers: activations · weightᵀ + bias, handed to an epilogue while they are in the cache.
+#pragma once
+
+#include <initializer_list>
+
+#include "core/function_ref.h"
+#include "cpu/activations.h"
+#include "cpu/weight_panels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+// At most two layers of one shape, such as gate and up, are multiplied together.
+inline constexpr int kMostLayers = 2;
+
+// A finished rectangle of each layer's output. Rows may be read and written to a whole vector.
+struct Sums {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+  int64_t stride;
+  float* layers[kMostLayers];
+
+  float* row(int64_t index, int layer = 0) const { return layers[layer] + index * stride; }
+};
+
+// Called once for each rectangle, from any thread.
+using Epilogue = FunctionRef<void(const Sums&)>;
+
+class LinearEngine {
+ public:
+  LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t most_inputs);
+
+  int threads() const { return threads_; }
+
+  // Calls fill(row, values) for each row of `to`, on all threads, and packs what it wrote.
+  void prepare(Activations& to, int64_t rows, int64_t width,
+               FunctionRef<void(int64_t, float*)> fill) const;
+
+  void multiply(const Activations& input, std::initializer_list<const Linear*> layers,
+                Epilogue epilogue) const;
+
+  // The widest rectangle.
+  static constexpr int64_t kMostColumns = 256;
+
+  struct Scratch {
+    Scratch(Arena& arena, int64_t cache_blocks);
+
+    int64_t* cached_group;
+    PackingScratch* packing;
+    float* bias;   // [layer][kMostColumns]
+    float* sums;   // [layer][kBandRows][kSumsStride]
+    float* exact;  // One block in float32.
+    PanelBlock* cache;
+  };
+
+ private:
+  int threads_;
+  Arithmetic arithmetic_;
+  int64_t cache_blocks_;
+  Replicas<Scratch, int64_t> scratch_;
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,93 @@
+// The inner loops of a linear layer: one band of rows times one block of weights.
+#pragma once
+
+#include <type_traits>
+
+#include "core/function_ref.h"
+#include "cpu/activations.h"
+#include "cpu/quantize.h"
+#include "cpu/tile.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+struct BlockProduct {
+  const Activations& input;
+  int64_t first_row;
+  int64_t rows;
+  int64_t block;
+  int64_t depth;
+  const float* bias;  // If set, the sums start from it.
+  float* sums;
+  int64_t stride;
+  WeightPanels::Source upcoming;  // Prefetched meanwhile.
+
+  template <class Format>
+  HWY_NOINLINE void add(const PanelBlock& weights) const {
+    const int64_t words = words_for<Format>(depth);
+    const int64_t upcoming_in_tile = ceil_div(upcoming.rows, ceil_div(rows, kTallRows));
+    const Word* left = input.words(first_row, block);
+    const float* row_scales = input.scales(first_row, block);
+    const int64_t start_stride = bias != nullptr ? 0 : stride;
+    for (int64_t row = 0, fetched = 0; row < rows; row += kTallRows, fetched += upcoming_in_tile) {
+      prefetch_rows(upcoming.matrix.from(fetched),
+                    std::min(upcoming_in_tile, upcoming.rows - fetched), upcoming.columns);
+      Tile<kTallRows> tile;
+      const LeftRows rows_here{left + row * kBlockWords, kBlockWords};
+      const Word* next_rows = left + (row + kTallRows) * kBlockWords;
+      for (int64_t word = 0; word < words; ++word) {
+        prefetch_to_l1(next_rows + word * kTallRows);
+        tile.template step<Format>(rows_here, RightRows{weights.words, kPanel}, word);
+      }
+      float* to = sums + row * stride;
+      const float* start = bias != nullptr ? bias : to;
+      tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        const Vector before = load(start + r * start_stride + column);
+        if constexpr (std::is_same_v<Format, Int16>) {
+          const Vector scaled = Format::to_float(sum) * load(weights.scales + column);
+          sum = hn::MulAdd(scaled, splat(row_scales[row + r]), before);
+        } else {
+          sum = sum + before;
+        }
+      });
+      tile.store_to(to, stride);
+    }
+  }
+
+  // Rows that int16 would serve badly use exact_weights(). No row's result depends on another's.
+  void add_int16(const PanelBlock& weights, FunctionRef<const float*()> exact_weights) const {
+    int64_t exact_rows[kBandRows];
+    int64_t count = 0;
+    const float* row_scales = input.scales(first_row, block);
+    for (int64_t row = 0; row < rows; ++row) {
+      if (weights.needs_float32 || row_scales[row] == kNeedsFloat32) exact_rows[count++] = row;
+    }
+    if (count < rows) {
+      add<Int16>(weights);
+    } else if (bias != nullptr) {
+      for (int64_t row = 0; row < rows; ++row) std::copy_n(bias, kPanel, sums + row * stride);
+    }
+    if (count > 0) add_exact(exact_weights(), exact_rows, count);
+  }
+
+  HWY_NOINLINE void add_exact(const float* weights, const int64_t* listed, int64_t count) const {
+    for (int64_t first = 0; first < count; first += kTallRows) {
+      LeftGathered<kTallRows> left;
+      SOLKERN_UNROLL
+      for (int r = 0; r < kTallRows; ++r) {
+        const int64_t row = listed[std::min(first + r, count - 1)];
+        left.rows[r] = input.row(first_row + row) + block * kMostBlockDepth;
+      }
+      Tile<kTallRows> tile;
+      tile.multiply_add<Float32>(left, RightRows{weights, kPanel}, depth);
+      tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        if (first + r >= count) return;
+        float* to = sums + listed[first + r] * stride + column;
+        store(load(to) + sum, to);
+      });
+    }
+  }
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,128 @@
+// The register tile that every product is made of.
+#pragma once
+
+#include <cstring>
+
+#include "cpu/formats.h"
+#include "cpu/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+// A panel is the columns that one tile spans. Six rows of it leave just the registers that a step's
+// operands need: 24 + 4 + 1 of 32, or 12 + 2 + 1 of 16.
+inline constexpr int kPanelVectors = kRegisters / 8;
+inline constexpr int64_t kPanel = kPanelVectors * kLanes;
+inline constexpr int kTallRows = 6;
+
+// Left operands give the address of (row, word).
+struct LeftRows {
+  const Word* words;
+  int64_t stride;
+
+  HWY_INLINE const Word* operator()(int row, int64_t word) const {
+    return words + row * stride + word;
+  }
+};
+
+// The transpose of a right operand.
+struct LeftColumns {
+  const Word* words;
+  int64_t stride;
+
+  HWY_INLINE const Word* operator()(int row, int64_t word) const {
+    return words + word * stride + row;
+  }
+};
+
+template <int kRows>
+struct LeftGathered {
+  const Word* rows[kRows];
+
+  HWY_INLINE const Word* operator()(int row, int64_t word) const { return rows[row] + word; }
+};
+
+template <int kRows>
+HWY_INLINE LeftGathered<kRows> gather_rows(const Word* const* rows) {
+  LeftGathered<kRows> left;
+  SOLKERN_UNROLL
+  for (int row = 0; row < kRows; ++row) left.rows[row] = rows[row];
+  return left;
+}
+
+// Right operands give the address of a word's first column.
+struct RightRows {
+  const Word* words;
+  int64_t stride;
+
+  HWY_INLINE const Word* operator()(int64_t word) const { return words + word * stride; }
+};
+
+template <int kRows, int kVectors = kPanelVectors>
+class Tile {
+ public:
+  HWY_INLINE Tile() {
+    for_each([](int, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA { sum = zeros(); });
+  }
+
+  // Adds left · right, summed over `words`.
+  template <class Format, class Left, class Right>
+  HWY_INLINE void multiply_add(const Left& left, const Right& right, int64_t words) {
+    for (int64_t word = 0; word < words; ++word) step<Format>(left, right, word);
+  }
+
+  template <class Format, class Left, class Right>
+  HWY_INLINE void step(const Left& left, const Right& right, int64_t word) {
+    Vector columns[kVectors];
+    SOLKERN_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      columns[vector] = load(right(word) + vector * kLanes);
+    }
+    SOLKERN_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      Word bits;  // A 16-bit tensor that is read in place may not be aligned to words.
+      std::memcpy(&bits, left(row, word), sizeof(bits));
+      const Vector repeated = splat(bits);
+      SOLKERN_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        Format::multiply_add(repeated, columns[vector], sums_[row][vector]);
+      }
+    }
+  }
+
+  // Calls visit(row, column, sum) on each register, row by row.
+  template <class Visitor>
+  HWY_INLINE void for_each(Visitor visit) {
+    SOLKERN_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      SOLKERN_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        visit(row, vector * kLanes, sums_[row][vector]);
+      }
+    }
+  }
+
+  HWY_INLINE Vector& at(int row, int64_t column) { return sums_[row][column / kLanes]; }
+
+  HWY_INLINE void store_to(float* to, int64_t stride) {
+    for_each([=](int row, int64_t column, Vector& sum)
+                 SOLKERN_INLINE_LAMBDA { store(sum, to + row * stride + column); });
+  }
+
+  // Stores the sums, each row times its factor, as rows of a right operand.
+  template <class Format, class Factor>
+  HWY_INLINE void store_as_right(Word* to, int64_t stride, Factor factor) {
+    static_assert(kRows % 2 == 0);
+    for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+      if (row % 2 == 0) return;
+      store_across<Format>(at(row - 1, column) * splat(factor(row - 1)), sum * splat(factor(row)),
+                           to + column, row - 1, stride);
+    });
+  }
+
+ private:
+  Vector sums_[kRows][kVectors];
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,202 @@
+// The gated delta rule on the CPU: how sequences are divided among threads. The formulas are in
+// cpu_chunk.h and cpu_step.h.
+//
+// A task walks one sequence with some panels of the states that belong to one key head. Its panels
+// share the work on Q and K, so a task takes all of them unless that would leave threads idle. No
+// result depends on the division.
+#include "cpu/parallel.h"
+#include "ops/gated_delta_rule/cpu_chunk.h"
+#include "ops/gated_delta_rule/cpu_sequence.h"
+#include "ops/gated_delta_rule/cpu_step.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Division {
+  Division(const GatedDeltaRuleParams& params, int threads)
+      : p(params),
+        panels_in_head(ceil_div(p.value_size, kPanel)),
+        panels(p.value_heads / p.key_heads * panels_in_head) {
+    // A task's states should stay in the L2 cache.
+    constexpr int64_t kMostStateValues = int64_t{1} << 16;
+    const int64_t for_cache = ceil_div(panels * kPanel * p.key_size, kMostStateValues);
+    // Packed sequences may be one long one among short ones.
+    const int64_t walks = (p.args.cu_seqlens ? 1 : std::max<int64_t>(p.sequences, 1)) * p.key_heads;
+    int64_t parts = for_cache;
+    // Add parts until the last round of tasks leaves threads idle for at most a fifth of the time.
+    while (parts < panels && 4 * round_up(walks * parts, threads) > 5 * walks * parts) ++parts;
+    panels_in_task = ceil_div(panels, parts);
+    tasks_in_key_head = ceil_div(panels, panels_in_task);
+  }
+
+  const GatedDeltaRuleParams& p;
+  int64_t panels_in_head;
+  int64_t panels;  // For each key head.
+  int64_t panels_in_task;
+  int64_t tasks_in_key_head;
+};
+
+template <class Format>
+class Walk {
+ public:
+  Walk(Arena& arena, const Division& division)
+      : division_(division),
+        p_(division.p),
+        chunk_(arena, p_),
+        panel_size_(round_up(p_.key_size, kCausalRows) * kPanel),
+        values_(arena.take<float>(division.panels_in_task, panel_size_)),
+        words_(Format::kDepth == 1 ? values_
+                                   : arena.take<Word>(division.panels_in_task, panel_size_ / 2)) {}
+
+  void run(const DeltaSequence& sequence, int64_t key_head, int64_t part) {
+    key_head_ = key_head;
+    first_ = part * division_.panels_in_task;
+    end_ = std::min(first_ + division_.panels_in_task, division_.panels);
+    if (sequence.is_padding()) return zero_output(sequence);
+    const GatedDeltaRuleArgs& args = p_.args;
+    if (args.initial_state || sequence.length() == 0) load_states(sequence);
+    for (int64_t start = 0; start < sequence.length(); start += kDeltaChunk) {
+      advance(sequence, start);
+    }
+    if (!args.final_state) return;
+    for (int64_t panel = first_; panel < end_; ++panel) {
+      store_rows(state(panel).values, kPanel, p_.key_size, columns(panel),
+                 sequence.state(args.final_state, head(panel)).from(0, column(panel)));
+    }
+  }
+
+ private:
+  int64_t head(int64_t panel) const {
+    const int64_t index = panel / division_.panels_in_head;
+    return p_.args.variant == DeltaRuleVariant::models
+               ? key_head_ * (p_.value_heads / p_.key_heads) + index
+               : index * p_.key_heads + key_head_;
+  }
+  int64_t column(int64_t panel) const { return panel % division_.panels_in_head * kPanel; }
+  int64_t columns(int64_t panel) const { return std::min(kPanel, p_.value_size - column(panel)); }
+  StatePanel state(int64_t panel) const {
+    const int64_t offset = (panel - first_) * panel_size_;
+    return {values_ + offset, words_ + offset / Format::kDepth};
+  }
+  Matrix rows(const DeltaSequence& sequence, const Tensor& tensor, int64_t panel) const {
+    return sequence.rows(tensor, head(panel)).from(0, column(panel));
+  }
+
+  void zero_output(const DeltaSequence& sequence) const {
+    const float row[kPanel] = {};
+    for (int64_t panel = first_; panel < end_; ++panel) {
+      store_rows(row, 0, sequence.length(), columns(panel), rows(sequence, p_.args.output, panel));
+    }
+  }
+
+  void load_states(const DeltaSequence& sequence) const {
+    for (int64_t panel = first_; panel < end_; ++panel) {
+      const StatePanel to = state(panel);
+      std::fill_n(to.values, panel_size_, 0.0F);
+      if (!p_.args.initial_state) continue;
+      load_rows(sequence.state(p_.args.initial_state, head(panel)).from(0, column(panel)),
+                p_.key_size, columns(panel), to.values, kPanel);
+      if constexpr (Format::kDepth == 2) {
+        for (int64_t d = 0; d < p_.key_size; d += 2) {
+          for (int64_t at = 0; at < kPanel; at += kLanes) {
+            const float* values = to.values + d * kPanel + at;
+            store_across<Format>(load(values), load(values + kPanel), to.words + at, d, kPanel);
+          }
+        }
+      }
+    }
+  }
+
+  void advance(const DeltaSequence& sequence, int64_t start) {
+    const GatedDeltaRuleArgs& args = p_.args;
+    const int64_t length = std::min(kDeltaChunk, sequence.length() - start);
+    const bool is_last = start + length == sequence.length();
+    const Matrix q = sequence.rows(args.q, key_head_).from(start);
+    const Matrix k = sequence.rows(args.k, key_head_).from(start);
+    chunk_.load_keys(q, k, length);
+    for (int64_t panel = first_; panel < end_; ++panel) {
+      if (panel == first_ || column(panel) == 0) {
+        chunk_.load_gates(sequence.gates(args.g, head(panel)).from(0, start),
+                          sequence.gates(args.beta, head(panel)).from(0, start));
+      }
+      const Matrix next_v =
+          panel + 1 < end_ ? rows(sequence, args.v, panel + 1).from(start)
+                           : rows(sequence, args.v, first_).from(is_last ? start : start + length);
+      chunk_.advance({.v = rows(sequence, args.v, panel).from(start),
+                      .output = rows(sequence, args.output, panel).from(start),
+                      .columns = columns(panel)},
+                     next_v, state(panel), start == 0 && !args.initial_state,
+                     !is_last || static_cast<bool>(args.final_state));
+    }
+  }
+
+  const Division& division_;
+  const GatedDeltaRuleParams& p_;
+  DeltaChunk<Format> chunk_;
+  int64_t panel_size_;
+  float* values_;
+  Word* words_;
+  int64_t key_head_ = 0;
+  int64_t first_ = 0;
+  int64_t end_ = 0;
+};
+
+template <class Format>
+class GatedDeltaRule {
+ public:
+  GatedDeltaRule(Arena& arena, int threads, const GatedDeltaRuleParams& params)
+      : p_(params),
+        threads_(threads),
+        division_(params, threads),
+        steps_(arena, threads, params),
+        walks_(arena, threads, division_) {}
+
+  void run() const {
+    int64_t single_steps = 0;
+    for (int64_t n = 0; n < p_.sequences; ++n) {
+      single_steps += DeltaSequence(p_, n).takes_one_step() ? 1 : 0;
+    }
+    if (single_steps > 0) run_steps();
+    if (single_steps < p_.sequences) run_walks();
+  }
+
+ private:
+  void run_steps() const {
+    parallel_for(threads_, p_.sequences * p_.value_heads, [&](int thread, int64_t task) {
+      const DeltaSequence sequence(p_, task / p_.value_heads);
+      if (sequence.takes_one_step()) steps_[thread].run(sequence, task % p_.value_heads);
+    });
+  }
+
+  void run_walks() const {
+    const int64_t parts = division_.tasks_in_key_head;
+    parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
+      const DeltaSequence sequence(p_, task / parts / p_.key_heads);
+      if (sequence.takes_one_step()) return;
+      walks_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
+    });
+  }
+
+  const GatedDeltaRuleParams& p_;
+  int threads_;
+  Division division_;
+  Replicas<DeltaStep, GatedDeltaRuleParams> steps_;
+  Replicas<Walk<Format>, Division> walks_;
+};
+
+}  // namespace
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace solkern {
+
+template <>
+size_t gated_delta_rule_cpu<Isa::SOLKERN_ISA>(const Call& call,
+                                              const GatedDeltaRuleParams& params) {
+  using namespace cpu::HWY_NAMESPACE;
+  return params.args.q.dtype() == DType::bfloat16 ? call.launch<GatedDeltaRule<Bfloat16>>(params)
+                                                  : call.launch<GatedDeltaRule<Float32>>(params);
+}
+
+}  // namespace solkern

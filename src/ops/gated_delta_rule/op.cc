@@ -1,0 +1,107 @@
+#include <cmath>
+
+#include "core/checker.h"
+#include "ops/gated_delta_rule/params.h"
+
+namespace solkern {
+namespace {
+
+constexpr const char* kOp = "gated_delta_rule";
+constexpr int64_t kMaxHeadSize = 256;
+
+int64_t count_sequences(const Checker& check, const GatedDeltaRuleArgs& args) {
+  const int64_t batch = args.q.shape()[0];
+  if (!args.cu_seqlens) return batch;
+  check.input("cu_seqlens", args.cu_seqlens, kIndices, {kAny});
+  if (batch != 1) check.fail("q must have a batch of 1 with cu_seqlens, got {}", batch);
+  if (args.cu_seqlens.elements() == 0) check.fail("cu_seqlens must have an entry, got none");
+  return args.cu_seqlens.elements() - 1;
+}
+
+int64_t count_slots(const Checker& check, const GatedDeltaRuleArgs& args, int64_t sequences) {
+  if (!args.state_indices) return sequences;
+  check.input("state_indices", args.state_indices, kIndices, {sequences});
+  const Tensor& pool = args.initial_state ? args.initial_state : args.final_state;
+  if (!pool) check.fail("state_indices must come with initial_state or final_state");
+  return pool.rank() > 0 ? pool.shape()[0] : kAny;
+}
+
+GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& args) {
+  check.input("q", args.q, kFloats, {kAny, kAny, kAny, kAny});
+  const Extents& q = args.q.shape();
+  check.input("k", args.k, args.q.dtype(), q);
+  check.input("v", args.v, args.q.dtype(), {q[0], q[1], kAny, kAny});
+  const Extents& v = args.v.shape();
+  check.input("g", args.g, kFloats, {v[0], v[1], v[2]});
+  check.input("beta", args.beta, kFloats, {v[0], v[1], v[2]});
+  check.output("output", args.output, args.q.dtype(), v);
+  check.range("the head size of q", q[3], 1, kMaxHeadSize);
+  check.range("the head size of v", v[3], 1, kMaxHeadSize);
+  check.multiple("the heads of v", v[2], "the heads of q", q[2]);
+
+  const int64_t sequences = count_sequences(check, args);
+  const int64_t slots = count_slots(check, args, sequences);
+  const Extents state = {slots, v[2], q[3], v[3]};
+  check.optional_input("initial_state", args.initial_state, DType::float32, state);
+  check.optional_output("final_state", args.final_state, DType::float32, state);
+  return {.args = args,
+          .sequences = sequences,
+          .tokens = q[1],
+          .key_heads = q[2],
+          .value_heads = v[2],
+          .key_size = q[3],
+          .value_size = v[3],
+          .slots = slots,
+          .scale = args.scale.value_or(1.0F / std::sqrt(static_cast<float>(q[3])))};
+}
+
+void check_boundaries(const Checker& check, const GatedDeltaRuleParams& params) {
+  const Tensor& starts = params.args.cu_seqlens;
+  const int64_t first = index_at(starts, 0);
+  const int64_t last = index_at(starts, params.sequences);
+  if (first != 0 || last != params.tokens) {
+    check.fail("cu_seqlens must run from 0 to the {} tokens of q, got {} to {}", params.tokens,
+               first, last);
+  }
+  check.never_falls("cu_seqlens", starts);
+}
+
+// Two sequences in one slot would race to write it. Comparing all pairs needs no memory, and costs
+// far less than the sequences' updates of their states.
+void check_slots(const Checker& check, const GatedDeltaRuleParams& params) {
+  const Tensor& indices = params.args.state_indices;
+  for (int64_t n = 0; n < params.sequences; ++n) {
+    const int64_t slot = index_at(indices, n);
+    if (slot >= params.slots) {
+      check.fail("state_indices[{}] must be below the {} slots of the state, got {}", n,
+                 params.slots, slot);
+    }
+    if (slot < 0 || !params.args.final_state) continue;
+    for (int64_t earlier = 0; earlier < n; ++earlier) {
+      if (index_at(indices, earlier) == slot) {
+        check.fail("state_indices must name each slot once, got {} at [{}] and [{}]", slot, earlier,
+                   n);
+      }
+    }
+  }
+}
+
+size_t execute(const Call& call, const GatedDeltaRuleArgs& args) {
+  const Checker check(kOp, call.context());
+  const GatedDeltaRuleParams params = checked(check, args);
+  if (call.runs() && args.cu_seqlens) check_boundaries(check, params);
+  if (call.runs() && args.state_indices) check_slots(check, params);
+  return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_delta_rule_cpu<kIsa>(call, params); });
+}
+
+}  // namespace
+
+void gated_delta_rule(Context& context, const GatedDeltaRuleArgs& args, Workspace workspace) {
+  execute(Call::to_run(kOp, context, workspace), args);
+}
+
+size_t gated_delta_rule_workspace_size(const Context& context, const GatedDeltaRuleArgs& args) {
+  return execute(Call::to_measure(kOp, context), args);
+}
+
+}  // namespace solkern

@@ -1,0 +1,63 @@
+// The gated MLP on the CPU:  output = down(activation(gate(x)) ∘ up(x)).
+//
+// Tokens go in slabs. That bounds the workspace, at the price of packing raw weights once for each.
+#include "cpu/arithmetic.h"
+#include "cpu/feed_forward.h"
+#include "ops/gated_mlp/params.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kMostSlabRows = 48 * kBandRows;
+
+class GatedMlp {
+ public:
+  GatedMlp(Arena& arena, int threads, const GatedMlpParams& params)
+      : GatedMlp(arena, threads, params,
+                 linear_arithmetic(kIsa, params.args.x.dtype(), params.args.precision)) {}
+
+  void run() {
+    const GatedMlpArgs& args = p_.args;
+    for (int64_t first = 0; first < p_.tokens; first += slab_) {
+      engine_.prepare(x_, std::min(slab_, p_.tokens - first), p_.width,
+                      [&](int64_t row, float* values) {
+                        load_row(row_of(args.x, first + row), p_.width, values);
+                      });
+      gate_and_up(engine_, x_, args.gate, args.up, args.activation, hidden_);
+      engine_.multiply(hidden_, {&args.down}, [&](const Sums& sums) {
+        for (int64_t i = 0; i < sums.rows; ++i) {
+          store_row(sums.row(i), sums.columns,
+                    row_of(args.output, first + sums.first_row + i).from(0, sums.first_column));
+        }
+      });
+    }
+  }
+
+ private:
+  GatedMlp(Arena& arena, int threads, const GatedMlpParams& params, Arithmetic arithmetic)
+      : p_(params),
+        slab_(even_share(params.tokens, kMostSlabRows)),
+        engine_(arena, threads, arithmetic, std::max(params.width, params.hidden)),
+        x_(arena, arithmetic, slab_, params.width),
+        hidden_(arena, arithmetic, slab_, params.hidden) {}
+
+  const GatedMlpParams& p_;
+  int64_t slab_;
+  LinearEngine engine_;
+  Activations x_;
+  Activations hidden_;
+};
+
+}  // namespace
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace solkern {
+
+template <>
+size_t gated_mlp_cpu<Isa::SOLKERN_ISA>(const Call& call, const GatedMlpParams& params) {
+  return call.launch<cpu::HWY_NAMESPACE::GatedMlp>(params);
+}
+
+}  // namespace solkern

@@ -1,0 +1,73 @@
+#include <cmath>
+#include <numbers>
+
+#include "reference/reference.h"
+
+namespace solkern::reference {
+namespace {
+
+double log_of_base(LseBase base) { return base == LseBase::two ? std::numbers::ln2 : 1.0; }
+
+}  // namespace
+
+AttentionResult mla_decode(const MlaDecodeArgs& args) {
+  const int64_t batch = args.q_nope.shape()[0];
+  const int64_t heads = args.q_nope.shape()[1];
+  const int64_t page_size = args.ckv_cache.shape()[1];
+  const double sm_scale = args.sm_scale.value_or(0);
+  AttentionResult result{Array(batch * heads, args.q_nope.shape()[2]), Array(batch, heads)};
+#pragma omp parallel for schedule(dynamic)
+  for (int64_t item = 0; item < batch; ++item) {
+    const int64_t first = read_index(args.kv_indptr, item);
+    const int64_t length = args.kv_lens
+                               ? read_index(args.kv_lens, item)
+                               : (read_index(args.kv_indptr, item + 1) - first) * page_size;
+    const auto cached = [&](const Tensor& cache, int64_t t) {
+      return read_row(cache, {read_index(args.kv_indices, first + t / page_size), t % page_size});
+    };
+    const Array q_nope = read_rows(args.q_nope, consecutive(item * heads, heads));
+    const Array q_pe = read_rows(args.q_pe, consecutive(item * heads, heads));
+
+    Array weights(heads, length);
+    for (int64_t t = 0; t < length; ++t) {
+      const std::vector<double> ckv = cached(args.ckv_cache, t);
+      const std::vector<double> kpe = cached(args.kpe_cache, t);
+      for (int64_t head = 0; head < heads; ++head) {
+        weights[head][t] = sm_scale * (dot(q_nope[head], ckv) + dot(q_pe[head], kpe));
+      }
+    }
+    for (int64_t head = 0; head < heads; ++head) {
+      result.lse[item][head] = softmax(weights[head]) / log_of_base(args.lse_base);
+    }
+    for (int64_t t = 0; t < length; ++t) {
+      const std::vector<double> ckv = cached(args.ckv_cache, t);
+      for (int64_t head = 0; head < heads; ++head) {
+        add_scaled(result.output[item * heads + head], weights[head][t], ckv);
+      }
+    }
+  }
+  return result;
+}
+
+AttentionResult merge_attention(const MergeAttentionArgs& args) {
+  const Extents& shape = args.outputs.shape();
+  const int64_t heads = shape[2];
+  AttentionResult result{Array(shape[1] * heads, shape[3]), Array(shape[1], heads)};
+  for (int64_t item = 0; item < shape[1]; ++item) {
+    for (int64_t head = 0; head < heads; ++head) {
+      std::vector<double> weights(shape[0]);
+      for (int64_t part = 0; part < shape[0]; ++part) {
+        weights[part] = read_element(args.lses, {part, item, head}) * log_of_base(args.lse_base);
+      }
+      result.lse[item][head] = softmax(weights) / log_of_base(args.lse_base);
+      for (int64_t part = 0; part < shape[0]; ++part) {
+        if (weights[part] == 0) continue;
+        add_scaled(result.output[item * heads + head], weights[part],
+                   read_row(args.outputs, {part, item, head}));
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace solkern::reference

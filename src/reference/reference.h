@@ -1,0 +1,31 @@
+// Each op in float64, written to be read. They take the ops' own arguments, which must be valid and
+// have plain tensors as weights, and return the results instead of writing them.
+#pragma once
+
+#include <span>
+
+#include "reference/array.h"
+#include "solkern/solkern.h"
+
+namespace solkern::reference {
+
+struct DeltaRuleResult {
+  Array output;        // [B·T·HV, V]
+  Array final_states;  // [N·HV·K, V], by sequence and not by slot
+};
+DeltaRuleResult gated_delta_rule(const GatedDeltaRuleArgs& args);
+
+Array ssd_diagonal(const SsdDiagonalArgs& args);
+
+struct AttentionResult {
+  Array output;  // [B·H, D]
+  Array lse;     // [B, H]
+};
+AttentionResult mla_decode(const MlaDecodeArgs& args);
+AttentionResult merge_attention(const MergeAttentionArgs& args);
+
+// These two compute the given rows of the output, which are in rising order.
+Array gated_mlp(const GatedMlpArgs& args, std::span<const int64_t> rows);
+Array transformer_block(const TransformerBlockArgs& args, std::span<const int64_t> rows);
+
+}  // namespace solkern::reference
