@@ -134,9 +134,12 @@ void pack_right(const Matrix& from, int64_t depth, int64_t columns, Word* to, in
         const bool paired = row + 1 < depth;
         Word* target = to + row / 2 * stride;
         int64_t column = 0;
-        if (paired) {
-          interleave_rows(from.address(row), from.address(row + 1), whole, target);
-          column = whole;
+        for (; paired && column < whole; column += 2 * kLanes) {
+          const std::byte* first = from.address(row) + 2 * column;
+          const Vector low = interleave_rows(first, first + from.row_bytes, 0);
+          const Vector high = interleave_rows(first, first + from.row_bytes, kLanes);
+          store(low, target + column);
+          store(high, target + column + kLanes);
         }
         for (; column < columns; column += kLanes) {
           const Vector next = paired ? gather<T>(from, row + 1, column, columns) : zeros();
@@ -154,30 +157,38 @@ template void pack_left<Bfloat16>(const Matrix&, int64_t, int64_t, Word*, int64_
 template void pack_right<Bfloat16>(const Matrix&, int64_t, int64_t, Word*, int64_t);
 #endif
 
-void transpose(const Word* from, int64_t from_stride, int64_t rows, int64_t columns, Word* to,
+template <class T>
+void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
                int64_t to_stride) {
-  for (int64_t row = 0; row < rows; row += kLanes) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
-      Vector square[kLanes];
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kSide = hn::MaxLanes(kTag);
+  for (int64_t row = 0; row < rows; row += kSide) {
+    for (int64_t column = 0; column < columns; column += kSide) {
+      hn::Vec<decltype(kTag)> square[kSide];
       SOLKERN_UNROLL
-      for (int i = 0; i < kLanes; ++i) square[i] = load(from + (row + i) * from_stride + column);
+      for (int i = 0; i < kSide; ++i) {
+        square[i] = hn::LoadU(kTag, from + (row + i) * from_stride + column);
+      }
       // Each perfect shuffle rotates the bits of (row, column) by one place.
       SOLKERN_UNROLL
-      for (int rotated = 1; rotated < kLanes; rotated *= 2) {
-        Vector shuffled[kLanes];
+      for (int rotated = 1; rotated < kSide; rotated *= 2) {
+        hn::Vec<decltype(kTag)> shuffled[kSide];
         SOLKERN_UNROLL
-        for (int64_t i = 0; i < kLanes / 2; ++i) {
-          shuffled[2 * i] = hn::InterleaveWholeLower(kFloat, square[i], square[i + kLanes / 2]);
-          shuffled[2 * i + 1] = hn::InterleaveWholeUpper(kFloat, square[i], square[i + kLanes / 2]);
+        for (int64_t i = 0; i < kSide / 2; ++i) {
+          shuffled[2 * i] = hn::InterleaveWholeLower(kTag, square[i], square[i + kSide / 2]);
+          shuffled[2 * i + 1] = hn::InterleaveWholeUpper(kTag, square[i], square[i + kSide / 2]);
         }
         SOLKERN_UNROLL
-        for (int i = 0; i < kLanes; ++i) square[i] = shuffled[i];
+        for (int i = 0; i < kSide; ++i) square[i] = shuffled[i];
       }
       SOLKERN_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(square[i], to + (column + i) * to_stride + row);
+      for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], kTag, to + (column + i) * to_stride + row);
     }
   }
 }
+
+template void transpose(const float*, int64_t, int64_t, int64_t, float*, int64_t);
+template void transpose(const double*, int64_t, int64_t, int64_t, double*, int64_t);
 
 }  // namespace solkern::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -33,18 +33,20 @@ void pack_left(const Matrix& from, int64_t rows, int64_t depth, Word* to, int64_
 template <class Format>
 void pack_right(const Matrix& from, int64_t depth, int64_t columns, Word* to, int64_t stride);
 
-// Makes a right operand's words from two rows of 16-bit elements, 2·kLanes columns at a time.
-HWY_INLINE void interleave_rows(const void* first, const void* second, int64_t columns, Word* to) {
-  for (int64_t column = 0; column < columns; column += 2 * kLanes) {
-    const auto a = hn::LoadU(kInt16, static_cast<const int16_t*>(first) + column);
-    const auto b = hn::LoadU(kInt16, static_cast<const int16_t*>(second) + column);
-    store(hn::BitCast(kFloat, hn::InterleaveWholeLower(kInt16, a, b)), to + column);
-    store(hn::BitCast(kFloat, hn::InterleaveWholeUpper(kInt16, a, b)), to + column + kLanes);
-  }
+// A right operand's words for kLanes columns, from two rows of 16-bit elements. Asking for both
+// halves of 2·kLanes aligned columns costs only two loads.
+HWY_INLINE Vector interleave_rows(const void* first, const void* second, int64_t column) {
+  const int64_t start = column & -(2 * kLanes);
+  const auto a = hn::LoadU(kInt16, static_cast<const int16_t*>(first) + start);
+  const auto b = hn::LoadU(kInt16, static_cast<const int16_t*>(second) + start);
+  return hn::BitCast(kFloat, column == start ? hn::InterleaveWholeLower(kInt16, a, b)
+                                             : hn::InterleaveWholeUpper(kInt16, a, b));
 }
 
-// Turns a left operand into a right one. It moves whole squares of kLanes, padding and all.
-void transpose(const Word* from, int64_t from_stride, int64_t rows, int64_t columns, Word* to,
+// Turns a left operand into a right one. It moves whole squares of vectors, padding and all. With T
+// = double, it moves pairs of words as one, and the sizes and strides count pairs.
+template <class T>
+void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
                int64_t to_stride);
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

@@ -72,12 +72,13 @@ struct BlockProduct {
 
   HWY_NOINLINE void add_exact(const float* weights, const int64_t* listed, int64_t count) const {
     for (int64_t first = 0; first < count; first += kTallRows) {
-      LeftGathered<kTallRows> left;
+      const float* gathered[kTallRows];
       SOLKERN_UNROLL
       for (int r = 0; r < kTallRows; ++r) {
         const int64_t row = listed[std::min(first + r, count - 1)];
-        left.rows[r] = input.row(first_row + row) + block * kMostBlockDepth;
+        gathered[r] = input.row(first_row + row) + block * kMostBlockDepth;
       }
+      const auto left = [&](int r, int64_t at) { return splat(gathered[r][at]); };
       Tile<kTallRows> tile;
       tile.multiply_add<Float32>(left, RightRows{weights, kPanel}, depth);
       tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {

@@ -92,7 +92,10 @@ HWY_INLINE void with_element_type(DType dtype, Visitor visit) {
 }
 
 HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
-HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+HWY_INLINE void prefetch_to_l2(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");  // g++ deletes loops and functions that only prefetch.
+}
 
 HWY_INLINE void prefetch_rows(const Matrix& matrix, int64_t rows, int64_t columns) {
   if (!matrix.has_contiguous_rows()) return;

@@ -1,8 +1,6 @@
 // The register tile that every product is made of.
 #pragma once
 
-#include <cstring>
-
 #include "cpu/formats.h"
 #include "cpu/simd.h"
 
@@ -15,13 +13,13 @@ inline constexpr int kPanelVectors = kRegisters / 8;
 inline constexpr int64_t kPanel = kPanelVectors * kLanes;
 inline constexpr int kTallRows = 6;
 
-// Left operands give the address of (row, word).
+// A left operand gives one word of one row, in every lane.
 struct LeftRows {
   const Word* words;
   int64_t stride;
 
-  HWY_INLINE const Word* operator()(int row, int64_t word) const {
-    return words + row * stride + word;
+  HWY_INLINE Vector operator()(int row, int64_t word) const {
+    return splat(words[row * stride + word]);
   }
 };
 
@@ -30,32 +28,19 @@ struct LeftColumns {
   const Word* words;
   int64_t stride;
 
-  HWY_INLINE const Word* operator()(int row, int64_t word) const {
-    return words + word * stride + row;
+  HWY_INLINE Vector operator()(int row, int64_t word) const {
+    return splat(words[word * stride + row]);
   }
 };
 
-template <int kRows>
-struct LeftGathered {
-  const Word* rows[kRows];
-
-  HWY_INLINE const Word* operator()(int row, int64_t word) const { return rows[row] + word; }
-};
-
-template <int kRows>
-HWY_INLINE LeftGathered<kRows> gather_rows(const Word* const* rows) {
-  LeftGathered<kRows> left;
-  SOLKERN_UNROLL
-  for (int row = 0; row < kRows; ++row) left.rows[row] = rows[row];
-  return left;
-}
-
-// Right operands give the address of a word's first column.
+// A right operand gives one word of kLanes columns.
 struct RightRows {
   const Word* words;
   int64_t stride;
 
-  HWY_INLINE const Word* operator()(int64_t word) const { return words + word * stride; }
+  HWY_INLINE Vector operator()(int64_t word, int64_t column) const {
+    return load(words + word * stride + column);
+  }
 };
 
 template <int kRows, int kVectors = kPanelVectors>
@@ -76,13 +61,11 @@ class Tile {
     Vector columns[kVectors];
     SOLKERN_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
-      columns[vector] = load(right(word) + vector * kLanes);
+      columns[vector] = right(word, vector * kLanes);
     }
     SOLKERN_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      Word bits;  // A 16-bit tensor that is read in place may not be aligned to words.
-      std::memcpy(&bits, left(row, word), sizeof(bits));
-      const Vector repeated = splat(bits);
+      const Vector repeated = left(row, word);
       SOLKERN_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         Format::multiply_add(repeated, columns[vector], sums_[row][vector]);

@@ -77,9 +77,9 @@ class DeltaStep {
 
   // Replaces `values` with the output.
   void update_panel(Matrix before, Matrix after, Vector decay, Vector beta, float* values) const {
-    const auto row_before = [&](int64_t d) { return reinterpret_cast<float*>(before.address(d)); };
+    const auto state_at = [&](int64_t d, int64_t column) { return load(reinterpret_cast<const float*>(before.address(d)) + column); };
     Tile<1> u;
-    u.multiply_add<Float32>(LeftRows{k_, 0}, row_before, p_.key_size);
+    u.multiply_add<Float32>(LeftRows{k_, 0}, state_at, p_.key_size);
     u.for_each([&](int, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
       sum = beta * hn::NegMulAdd(decay, sum, load(values + column));
     });
@@ -88,7 +88,7 @@ class DeltaStep {
       const Vector k = splat(k_[d]);
       const Vector q = splat(q_[d]);
       output.for_each([&](int, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
-        const Vector state = hn::MulAdd(k, u.at(0, column), decay * load(row_before(d) + column));
+        const Vector state = hn::MulAdd(k, u.at(0, column), decay * state_at(d, column));
         store(state, reinterpret_cast<float*>(after.address(d)) + column);
         sum = hn::MulAdd(q, state, sum);
       });

@@ -46,12 +46,11 @@ class MlaDecode {
 
   void attend(int thread, int64_t part) const {
     MlaAttention<Format> attention = attention_[thread];
-    const TokenCursor first_token(p_, plan_, part);
-    typename MlaAttention<Format>::Cursors cursors{first_token, first_token};
+    TokenStream stream(p_, plan_, part, MlaAttention<Format>::kBlock);
     for (int64_t item = plan_.first_item(part); plan_.touches(part, item); ++item) {
       const Segment segment = plan_.segment(part, item);
       const MlaResult result = segment.is_whole ? whole_[thread] : piece(part, segment.begin == 0);
-      attention.attend(segment, cursors, result);
+      attention.attend(segment, stream, result);
       if (!segment.is_whole) continue;
       store_rows(result.output, kMlaOutputStride, p_.heads, kLatent,
                  matrix_of(p_.args.output, {item, kRow, kColumn}));

@@ -9,23 +9,25 @@
 // use.
 #pragma once
 
+#include <array>
+#include <cstring>
+
 #include "cpu/convert.h"
 #include "cpu/math.h"
 #include "cpu/tile.h"
-#include "ops/mla_decode/cpu_plan.h"
+#include "ops/mla_decode/cpu_tokens.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
 // Padded, so that the heads' rows fall in different cache sets.
 inline constexpr int64_t kMlaOutputStride = kLatent + 16;
-inline constexpr int64_t kMlaHeadTile = std::min<int64_t>(16, kPanel);
 
 // Attention over a segment, in float32: [padded heads][kMlaOutputStride], and LSEs in base 2.
 struct MlaResult {
   MlaResult(Arena& arena, int64_t heads)
-      : output(arena.take<float>(round_up(heads, kMlaHeadTile), kMlaOutputStride)),
-        lse(arena.take<float>(round_up(heads, kMlaHeadTile))) {}
+      : output(arena.take<float>(round_up(heads, kLanes), kMlaOutputStride)),
+        lse(arena.take<float>(round_up(heads, kLanes))) {}
 
   float* output;
   float* lse;
@@ -36,35 +38,29 @@ class MlaAttention {
  public:
   MlaAttention(Arena& arena, const MlaDecodeParams& params)
       : p_(params),
-        heads_(round_up(params.heads, kMlaHeadTile)),
+        heads_(round_up(params.heads, kLanes)),
         in_place_(is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache)),
         maximum_(arena.take<float>(heads_)),
         sum_(arena.take<float>(heads_)),
         correction_(arena.take<float>(heads_)),
-        logits_(arena.take<float>(kBlock, kMlaHeadTile)),
+        inverse_sum_(arena.take<float>(heads_)),
+        logits_(arena.take<float>(kBlock, kLanes)),
         probabilities_(arena.take<Word>(words_for<Format>(kBlock), heads_)),
-        values_(arena.take<Word>(kBlock / 2, kPanel)),
         q_(arena.take<Word>(kKeyWords, heads_)),
-        staged_(arena.take<Word>(in_place_ ? kMlaHeadTile : kBlock, kKeyWords)) {}
+        staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
 
-  // Both cursors run on from one segment of a part to the next. `ahead` leads, to prefetch.
-  struct Cursors {
-    TokenCursor tokens;
-    TokenCursor ahead;
-    int64_t lead = 0;
-  };
+  static constexpr int64_t kBlock = 48;
 
-  void attend(const Segment& segment, Cursors& cursors, const MlaResult& result) {
-    cursors_ = &cursors;
-    while (cursors.lead < kKeyRows && prefetch_token()) {
-    }
+  void attend(const Segment& segment, TokenStream& stream, const MlaResult& result) {
+    stream_ = &stream;
+    stream.prefetch_next(kKeyRows);
     pack_queries(segment.item);
     std::fill_n(maximum_, heads_, kLowest);
     std::fill_n(sum_, heads_, 0.0F);
     for (int64_t start = segment.begin; start < segment.end; start += kBlock) {
       const int64_t tokens = std::min(kBlock, segment.end - start);
       find_rows(tokens);
-      for (int64_t head = 0; head < heads_; head += kMlaHeadTile) {
+      for (int64_t head = 0; head < heads_; head += kLanes) {
         multiply_keys_by_queries(tokens, head);
         update_softmax(tokens, head);
       }
@@ -77,11 +73,8 @@ class MlaAttention {
   }
 
  private:
-  static constexpr int kHeadVectors = kMlaHeadTile / kLanes;
-  // Twelve sums hide the latency of two dot products in each cycle.
-  static constexpr int kKeyRows = kHeadVectors == 1 ? 12 : kTallRows;
-  static constexpr int kOutputRows = 4;
-  static constexpr int64_t kBlock = 48;
+  static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTallRows;
+  static constexpr int kOutputRows = std::min<int>(kRegisters / 4, kLanes);
   static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
   static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
   static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
@@ -90,14 +83,16 @@ class MlaAttention {
     return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
   }
 
-  bool prefetch_token() const {
-    const std::byte* ckv = nullptr;
-    const std::byte* kpe = nullptr;
-    if (cursors_->lead >= kBlock + kKeyRows || !cursors_->ahead.next(ckv, kpe)) return false;
-    ++cursors_->lead;
-    prefetch_rows(cache_row(p_.args.ckv_cache, ckv), 1, kLatent);
-    prefetch_rows(cache_row(p_.args.kpe_cache, kpe), 1, kRotary);
-    return true;
+  // Adds left · right to the tile, and keeps the prefetches going at an even pace.
+  template <class AnyTile, class Left, class Right>
+  HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right,
+                               int64_t steps) const {
+    constexpr int64_t kStepsForPrefetch = 12;
+    for (int64_t step = 0; step < steps;) {
+      stream_->prefetch_some();
+      const int64_t end = std::min(step + kStepsForPrefetch, steps);
+      for (; step < end; ++step) tile.template step<Format>(left, right, step);
+    }
   }
 
   static Matrix cache_row(const Tensor& cache, const std::byte* row) {
@@ -105,38 +100,37 @@ class MlaAttention {
             cache.strides()[2] * size_of(cache.dtype())};
   }
 
-  // Makes [head tile][words][heads in tile]. The columns of heads that do not exist are never used.
+  // Makes [kLanes heads][pair of words][head][2]. The columns of heads that do not exist are never used.
   void pack_queries(int64_t item) const {
     const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
     const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});
-    for (int64_t head = 0; head < p_.heads; head += kMlaHeadTile) {
-      const int64_t rows = std::min(kMlaHeadTile, p_.heads - head);
+    for (int64_t head = 0; head < p_.heads; head += kLanes) {
+      const int64_t rows = std::min(kLanes, p_.heads - head);
       Word* to = q_ + head * kKeyWords;
       transpose_queries(p_.args.q_nope, nope.from(head), rows, kLatent, to);
       transpose_queries(p_.args.q_pe, pe.from(head), rows, kRotary,
-                        to + kLatentWords * kMlaHeadTile);
+                        to + kLatentWords * kLanes);
     }
   }
 
   void transpose_queries(const Tensor& tensor, const Matrix& from, int64_t rows, int64_t depth,
                          Word* to) const {
-    constexpr int64_t kWordBytes = sizeof(Word);
-    const int64_t words = words_for<Format>(depth);
-    if (is_operand(tensor) && rows == kMlaHeadTile && from.row_bytes % kWordBytes == 0) {
-      transpose(reinterpret_cast<const Word*>(from.data), from.row_bytes / kWordBytes, rows, words,
-                to, kMlaHeadTile);
-    } else {
+    constexpr int64_t kPairBytes = sizeof(double);
+    Matrix words = from;
+    if (!is_operand(tensor) || rows < kLanes || from.row_bytes % kPairBytes != 0) {
       pack_left<Format>(from, rows, depth, staged_, kKeyWords);
-      transpose(staged_, kKeyWords, rows, words, to, kMlaHeadTile);
+      words = matrix_of(staged_, kKeyWords);
     }
+    transpose(reinterpret_cast<const double*>(words.data), words.row_bytes / kPairBytes, rows,
+              words_for<Format>(depth) / 2, reinterpret_cast<double*>(to), kLanes);
   }
 
   void find_rows(int64_t tokens) {
+    stream_->prefetch_next(tokens);
     for (int64_t token = 0; token < tokens; ++token) {
       const std::byte* ckv = nullptr;
       const std::byte* kpe = nullptr;
-      cursors_->tokens.next(ckv, kpe);
-      --cursors_->lead;
+      stream_->take(ckv, kpe);
       if (in_place_) {
         ckv_[token] = reinterpret_cast<const Word*>(ckv);
         kpe_[token] = reinterpret_cast<const Word*>(kpe);
@@ -155,56 +149,72 @@ class MlaAttention {
     }
   }
 
-  void multiply_keys_by_queries(int64_t tokens, int64_t head) const {
-    const Word* q = q_ + head * kKeyWords;
+  // Rows repeat two words at a time, so that each load serves two products. A head's logit is then
+  // the sum of two neighbouring lanes.
+  static HWY_INLINE auto word_pairs(const Word* const* rows) {
+    std::array<const Word*, kKeyRows> held;
+    SOLKERN_UNROLL
+    for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
+    return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
+      double bits;  // The cache need not be aligned to it.
+      std::memcpy(&bits, held[row] + 2 * pair, sizeof(bits));
+      return hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
+    };
+  }
+
+  HWY_NOINLINE void multiply_keys_by_queries(int64_t tokens, int64_t head) const {
+    const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
+    const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
     for (int64_t token = 0; token < tokens; token += kKeyRows) {
-      for (int i = 0; i < kKeyRows / 2; ++i) prefetch_token();
-      Tile<kKeyRows, kHeadVectors> tile;
-      tile.template multiply_add<Format>(gather_rows<kKeyRows>(ckv_ + token),
-                                         RightRows{q, kMlaHeadTile}, kLatentWords);
-      tile.template multiply_add<Format>(gather_rows<kKeyRows>(kpe_ + token),
-                                         RightRows{q + kLatentWords * kMlaHeadTile, kMlaHeadTile},
-                                         kRotaryWords);
-      tile.store_to(logits_ + token * kMlaHeadTile, kMlaHeadTile);
+      Tile<kKeyRows, 2> tile;
+      multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
+      multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
+      SOLKERN_UNROLL
+      for (int row = 0; row < kKeyRows; ++row) {
+        const Vector low = tile.at(row, 0);
+        const Vector high = tile.at(row, kLanes);
+        const Vector logits = hn::ConcatEven(kFloat, high, low) + hn::ConcatOdd(kFloat, high, low);
+        store(logits * splat(p_.sm_scale * kLog2E), logits_ + (token + row) * kLanes);
+      }
     }
   }
 
-  void update_softmax(int64_t tokens, int64_t first_head) const {
-    const Vector scale = splat(p_.sm_scale * kLog2E);
-    for (int64_t lane = 0; lane < kMlaHeadTile; lane += kLanes) {
-      const int64_t head = first_head + lane;
-      const auto logit = [&](int64_t token) { return load(logits_ + token * kMlaHeadTile + lane); };
-      const Vector before = load(maximum_ + head);
-      Vector maximum = before;
-      for (int64_t token = 0; token < tokens; ++token) {
-        maximum = hn::Max(maximum, logit(token) * scale);
-      }
-      const Vector correction = exp2(before - maximum);
-      Vector sum = load(sum_ + head) * correction;
-      for (int64_t token = 0; token < tokens; token += 2) {
-        const Vector first = exp2(logit(token) * scale - maximum);
-        const Vector second =
-            token + 1 < tokens ? exp2(logit(token + 1) * scale - maximum) : zeros();
-        sum = sum + (first + second);
-        store_across<Format>(first, second, probabilities_ + head, token, heads_);
-      }
-      store(maximum, maximum_ + head);
-      store(sum, sum_ + head);
-      store(correction, correction_ + head);
+  void update_softmax(int64_t tokens, int64_t head) const {
+    const auto logit = [&](int64_t token) { return load(logits_ + token * kLanes); };
+    if (tokens % 2 == 1) store(splat(-kInfinity), logits_ + tokens * kLanes);
+    const Vector before = load(maximum_ + head);
+    Vector maximum = before;
+    for (int64_t token = 0; token < tokens; token += 2) {
+      maximum = hn::Max(maximum, hn::Max(logit(token), logit(token + 1)));
     }
+    const Vector correction = exp2(before - maximum);
+    Vector sum = load(sum_ + head) * correction;
+    for (int64_t token = 0; token < tokens; token += 2) {
+      const Vector first = exp2(logit(token) - maximum);
+      const Vector second = exp2(logit(token + 1) - maximum);
+      sum = sum + (first + second);
+      store_across<Format>(first, second, probabilities_ + head, token, heads_);
+    }
+    store(maximum, maximum_ + head);
+    store(sum, sum_ + head);
+    store(splat(1.0F) / sum, inverse_sum_ + head);
+    store(correction, correction_ + head);
   }
 
   // The last block also divides by the sums.
-  void add_values(int64_t tokens, bool is_first, bool is_last, float* output) const {
-    const int64_t words = words_for<Format>(tokens);
-    for (int64_t column = 0; column < kLatent; column += kPanel) {
-      const auto values = value_panel(tokens, column);
+  HWY_NOINLINE void add_values(int64_t tokens, bool is_first, bool is_last, float* output) const {
+    for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
+      const auto values = [rows = ckv_, first = column / Format::kDepth](int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+        if constexpr (Format::kDepth == 1) {
+          return load(rows[word] + first + at);
+        } else {
+          return interleave_rows(rows[2 * word] + first, rows[2 * word + 1] + first, at);
+        }
+      };
       for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
-        prefetch_token();
         float* sums = output + head * kMlaOutputStride + column;
-        Tile<kOutputRows> tile;
-        tile.template multiply_add<Format>(LeftColumns{probabilities_ + head, heads_}, values,
-                                           words);
+        Tile<kOutputRows, 2> tile;
+        multiply_add(tile, LeftColumns{probabilities_ + head, heads_}, values, words_for<Format>(tokens));
         if (!is_first) {
           tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
             sum = hn::MulAdd(splat(correction_[head + row]),
@@ -212,23 +222,12 @@ class MlaAttention {
           });
         }
         if (is_last) {
-          tile.for_each([&](int row, int64_t, Vector& sum)
-                            SOLKERN_INLINE_LAMBDA { sum = sum * splat(1.0F / sum_[head + row]); });
+          tile.for_each([&](int row, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA {
+            sum = sum * splat(inverse_sum_[head + row]);
+          });
         }
         tile.store_to(sums, kMlaOutputStride);
       }
-    }
-  }
-
-  auto value_panel(int64_t tokens, int64_t column) const {
-    if constexpr (Format::kDepth == 1) {
-      return [this, column](int64_t token) { return ckv_[token] + column; };
-    } else {
-      for (int64_t token = 0; token < tokens; token += 2) {
-        interleave_rows(ckv_[token] + column / 2, ckv_[token + 1] + column / 2, kPanel,
-                        values_ + token / 2 * kPanel);
-      }
-      return RightRows{values_, kPanel};
     }
   }
 
@@ -238,12 +237,12 @@ class MlaAttention {
   float* maximum_;
   float* sum_;
   float* correction_;
+  float* inverse_sum_;
   float* logits_;
   Word* probabilities_;
-  Word* values_;
   Word* q_;
   Word* staged_;  // Rows that cannot be read in place.
-  Cursors* cursors_ = nullptr;
+  TokenStream* stream_ = nullptr;
   const Word* ckv_[kBlock];
   const Word* kpe_[kBlock];
 };
