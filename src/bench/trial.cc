@@ -58,20 +58,22 @@ class Trial {
 
   Timing time(const CpuProbe& probe) {
     Timing timing;
+    std::vector<double> rates;
+    std::vector<double> bandwidths;
     const Stopwatch sampling;
     for (int sample = 0;
          sample < kLeastSamples || (sample < kMostSamples && sampling.seconds() < kSamplingSeconds);
          ++sample) {
       move_tensors();
       const BoundCall call = problem_.bind(poisoned_outputs());
-      timing.peak_operations =
-          std::max(timing.peak_operations, probe.measure_rate(problem_.operands));
-      timing.peak_bytes = std::max(timing.peak_bytes, probe.flush_caches());
+      rates.push_back(probe.measure_rate(problem_.operands));
+      bandwidths.push_back(probe.flush_caches());
       const Stopwatch stopwatch;
       call.run(context_, workspace());
       timing.samples_us.push_back(1e6 * stopwatch.seconds());
     }
-    std::sort(timing.samples_us.begin(), timing.samples_us.end());
+    timing.peak_operations = quantile(rates, 0.5);
+    timing.peak_bytes = quantile(bandwidths, 0.5);
     const double unread = problem_.unread_bytes ? problem_.unread_bytes(sizes_) : 0;
     timing.compute_limit_us = 1e6 * problem_.flops(sizes_) / timing.peak_operations;
     timing.memory_limit_us = 1e6 * (tensor_bytes(problem_, sizes_) - unread) / timing.peak_bytes;
@@ -106,11 +108,11 @@ class Trial {
 
 }  // namespace
 
-double Timing::quantile_us(double share) const {
-  const double position = share * static_cast<double>(samples_us.size() - 1);
+double quantile(std::vector<double> values, double share) {
+  std::sort(values.begin(), values.end());
+  const double position = share * static_cast<double>(values.size() - 1);
   const double below = std::floor(position);
-  return std::lerp(samples_us[static_cast<size_t>(below)],
-                   samples_us[static_cast<size_t>(std::ceil(position))], position - below);
+  return std::lerp(values[static_cast<size_t>(below)], values[static_cast<size_t>(std::ceil(position))], position - below);
 }
 
 bool CaseResult::passed() const {

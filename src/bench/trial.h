@@ -10,18 +10,20 @@
 
 namespace solkern::bench {
 
+double quantile(std::vector<double> values, double share);
+
 struct Timing {
-  std::vector<double> samples_us;  // In rising order.
-  // The best that were measured between the samples.
+  std::vector<double> samples_us;
+  // Measured just before each sample. Like the latency they are medians, so that a machine whose
+  // speed drifts moves both alike.
   double peak_operations = 0;  // each second
   double peak_bytes = 0;
   double compute_limit_us = 0;
   double memory_limit_us = 0;
 
-  double quantile_us(double share) const;
-  double latency_us() const { return quantile_us(0.5); }
+  double latency_us() const { return quantile(samples_us, 0.5); }
   // The interquartile range, as a share of the latency.
-  double spread() const { return (quantile_us(0.75) - quantile_us(0.25)) / latency_us(); }
+  double spread() const { return (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / latency_us(); }
   double limit_us() const { return std::max(compute_limit_us, memory_limit_us); }
   double limit_share() const { return std::min(limit_us() / latency_us(), 1.0); }
 };

@@ -36,7 +36,7 @@ struct BlockProduct {
       const LeftRows rows_here{left + row * kBlockWords, kBlockWords};
       const Word* next_rows = left + (row + kTallRows) * kBlockWords;
       for (int64_t word = 0; word < words; ++word) {
-        prefetch_to_l1(next_rows + word * kTallRows);
+        prefetch(next_rows + word * kTallRows);
         tile.template step<Format>(rows_here, RightRows{weights.words, kPanel}, word);
       }
       float* to = sums + row * stride;

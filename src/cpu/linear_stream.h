@@ -19,7 +19,7 @@ HWY_INLINE void dot_rows(const Activations& input, int64_t first_row, const T* c
     Vector loaded[kStreamedOutputs];
     SOLKERN_UNROLL
     for (int output = 0; output < kStreamedOutputs; ++output) {
-      prefetch_to_l2(reinterpret_cast<const std::byte*>(weights[output] + at) + prefetch_bytes);
+      prefetch(reinterpret_cast<const std::byte*>(weights[output] + at) + prefetch_bytes);
       loaded[output] = load_weight(weights[output] + at);
     }
     tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {

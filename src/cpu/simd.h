@@ -18,6 +18,7 @@
 #define SOLKERN_UNROLL _Pragma("GCC unroll 32")
 #define SOLKERN_INLINE_LAMBDA __attribute__((always_inline))
 
+extern int K[8];
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
@@ -91,9 +92,8 @@ HWY_INLINE void with_element_type(DType dtype, Visitor visit) {
   }
 }
 
-HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
-HWY_INLINE void prefetch_to_l2(const void* address) {
-  __builtin_prefetch(address, 0, 2);
+HWY_INLINE void prefetch(const void* address) {
+  __builtin_prefetch(address);
   asm volatile("");  // g++ deletes loops and functions that only prefetch.
 }
 
@@ -102,8 +102,8 @@ HWY_INLINE void prefetch_rows(const Matrix& matrix, int64_t rows, int64_t column
   const int64_t bytes = columns * matrix.column_bytes;
   for (int64_t row = 0; row < rows; ++row) {
     const std::byte* start = matrix.address(row);
-    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) prefetch_to_l2(start + offset);
-    prefetch_to_l2(start + bytes - 1);  // An unaligned row ends in one more line.
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) prefetch(start + offset);
+    prefetch(start + bytes - 1);  // An unaligned row ends in one more line.
   }
 }
 

@@ -49,11 +49,14 @@ class MlaAttention {
         q_(arena.take<Word>(kKeyWords, heads_)),
         staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
 
-  static constexpr int64_t kBlock = 48;
+  static constexpr int64_t kBlock = 96;
+  // Tokens by which prefetching runs ahead, and the fewest that may be on their way.
+  static constexpr int64_t kMostLead = 48;
+  static constexpr int64_t kLeastLead = 16;
 
   void attend(const Segment& segment, TokenStream& stream, const MlaResult& result) {
     stream_ = &stream;
-    stream.prefetch_next(kKeyRows);
+    stream.catch_up(kLeastLead);
     pack_queries(segment.item);
     std::fill_n(maximum_, heads_, kLowest);
     std::fill_n(sum_, heads_, 0.0F);
@@ -86,13 +89,15 @@ class MlaAttention {
   // Adds left · right to the tile, and keeps the prefetches going at an even pace.
   template <class AnyTile, class Left, class Right>
   HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right,
-                               int64_t steps) const {
-    constexpr int64_t kStepsForPrefetch = 12;
-    for (int64_t step = 0; step < steps;) {
-      stream_->prefetch_some();
-      const int64_t end = std::min(step + kStepsForPrefetch, steps);
-      for (; step < end; ++step) tile.template step<Format>(left, right, step);
+                               uint64_t steps, uint64_t phase = 0) const {
+    constexpr int kUnrolled = 8;
+    uint64_t step = 0;
+    for (; step + kUnrolled <= steps; step += kUnrolled) {
+      if ((step / kUnrolled + phase) % 2 == 0) stream_->prefetch_some();
+      SOLKERN_UNROLL
+      for (int i = 0; i < kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
     }
+    for (uint64_t i = 0; i < steps % kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
   }
 
   static Matrix cache_row(const Tensor& cache, const std::byte* row) {
@@ -126,7 +131,6 @@ class MlaAttention {
   }
 
   void find_rows(int64_t tokens) {
-    stream_->prefetch_next(tokens);
     for (int64_t token = 0; token < tokens; ++token) {
       const std::byte* ckv = nullptr;
       const std::byte* kpe = nullptr;
@@ -135,6 +139,7 @@ class MlaAttention {
         ckv_[token] = reinterpret_cast<const Word*>(ckv);
         kpe_[token] = reinterpret_cast<const Word*>(kpe);
       } else {
+        stream_->catch_up(kLeastLead);
         Word* row = staged_ + token * kKeyWords;
         pack_left<Format>(cache_row(p_.args.ckv_cache, ckv), 1, kLatent, row, 0);
         pack_left<Format>(cache_row(p_.args.kpe_cache, kpe), 1, kRotary, row + kLatentWords, 0);
@@ -166,6 +171,7 @@ class MlaAttention {
     const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
     const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
     for (int64_t token = 0; token < tokens; token += kKeyRows) {
+      stream_->catch_up(token + kLeastLead - tokens);
       Tile<kKeyRows, 2> tile;
       multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
       multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
@@ -214,7 +220,7 @@ class MlaAttention {
       for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
         float* sums = output + head * kMlaOutputStride + column;
         Tile<kOutputRows, 2> tile;
-        multiply_add(tile, LeftColumns{probabilities_ + head, heads_}, values, words_for<Format>(tokens));
+        multiply_add(tile, LeftColumns{probabilities_ + head, heads_}, values, words_for<Format>(tokens), head / kOutputRows);
         if (!is_first) {
           tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
             sum = hn::MulAdd(splat(correction_[head + row]),
