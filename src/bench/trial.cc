@@ -112,7 +112,8 @@ double quantile(std::vector<double> values, double share) {
   std::sort(values.begin(), values.end());
   const double position = share * static_cast<double>(values.size() - 1);
   const double below = std::floor(position);
-  return std::lerp(values[static_cast<size_t>(below)], values[static_cast<size_t>(std::ceil(position))], position - below);
+  return std::lerp(values[static_cast<size_t>(below)],
+                   values[static_cast<size_t>(std::ceil(position))], position - below);
 }
 
 bool CaseResult::passed() const {

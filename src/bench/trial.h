@@ -23,7 +23,9 @@ struct Timing {
 
   double latency_us() const { return quantile(samples_us, 0.5); }
   // The interquartile range, as a share of the latency.
-  double spread() const { return (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / latency_us(); }
+  double spread() const {
+    return (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / latency_us();
+  }
   double limit_us() const { return std::max(compute_limit_us, memory_limit_us); }
   double limit_share() const { return std::min(limit_us() / latency_us(), 1.0); }
 };

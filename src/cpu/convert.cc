@@ -13,10 +13,8 @@ T* element(const Matrix& matrix, int64_t row, int64_t column = 0) {
 
 // One vector of a row with any stride. Lanes past the row's end are zero.
 template <class T>
-HWY_NOINLINE Vector gather(const Matrix& from, int64_t row, int64_t column, int64_t columns) {
-  if (column >= columns) return zeros();
-  if (from.has_contiguous_rows())
-    return load_first(element<T>(from, row, column), columns - column);
+HWY_NOINLINE Vector gather_strided(const Matrix& from, int64_t row, int64_t column,
+                                   int64_t columns) {
   T lanes[kLanes] = {};
   for (int64_t lane = 0; lane < std::min(kLanes, columns - column); ++lane) {
     lanes[lane] = *element<T>(from, row, column + lane);
@@ -25,16 +23,28 @@ HWY_NOINLINE Vector gather(const Matrix& from, int64_t row, int64_t column, int6
 }
 
 template <class T>
-HWY_NOINLINE void scatter(Vector vector, const Matrix& to, int64_t row, int64_t column,
-                          int64_t columns) {
-  if (to.has_contiguous_rows()) {
-    store_first(vector, element<T>(to, row, column), columns - column);
-    return;
-  }
+HWY_INLINE Vector gather(const Matrix& from, int64_t row, int64_t column, int64_t columns) {
+  return from.has_contiguous_rows() ? load_first(element<T>(from, row, column), columns - column)
+                                    : gather_strided<T>(from, row, column, columns);
+}
+
+template <class T>
+HWY_NOINLINE void scatter_strided(Vector vector, const Matrix& to, int64_t row, int64_t column,
+                                  int64_t columns) {
   T lanes[kLanes];
   store_first(vector, lanes, kLanes);
   for (int64_t lane = 0; lane < std::min(kLanes, columns - column); ++lane) {
     *element<T>(to, row, column + lane) = lanes[lane];
+  }
+}
+
+template <class T>
+HWY_INLINE void scatter(Vector vector, const Matrix& to, int64_t row, int64_t column,
+                        int64_t columns) {
+  if (to.has_contiguous_rows()) {
+    store_first(vector, element<T>(to, row, column), columns - column);
+  } else {
+    scatter_strided<T>(vector, to, row, column, columns);
   }
 }
 
@@ -182,7 +192,8 @@ void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns
         for (int i = 0; i < kSide; ++i) square[i] = shuffled[i];
       }
       SOLKERN_UNROLL
-      for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], kTag, to + (column + i) * to_stride + row);
+      for (int i = 0; i < kSide; ++i)
+        hn::StoreU(square[i], kTag, to + (column + i) * to_stride + row);
     }
   }
 }

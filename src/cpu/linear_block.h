@@ -30,8 +30,9 @@ struct BlockProduct {
     const float* row_scales = input.scales(first_row, block);
     const int64_t start_stride = bias != nullptr ? 0 : stride;
     for (int64_t row = 0, fetched = 0; row < rows; row += kTallRows, fetched += upcoming_in_tile) {
-      prefetch_rows(upcoming.matrix.from(fetched),
-                    std::min(upcoming_in_tile, upcoming.rows - fetched), upcoming.columns);
+      prefetch_rows<Cache::l2>(upcoming.matrix.from(fetched),
+                               std::min(upcoming_in_tile, upcoming.rows - fetched),
+                               upcoming.columns);
       Tile<kTallRows> tile;
       const LeftRows rows_here{left + row * kBlockWords, kBlockWords};
       const Word* next_rows = left + (row + kTallRows) * kBlockWords;

@@ -2,7 +2,6 @@
 // (cmake/CpuKernels.cmake), into a namespace of that set's own.
 #pragma once
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -18,7 +17,6 @@
 #define SOLKERN_UNROLL _Pragma("GCC unroll 32")
 #define SOLKERN_INLINE_LAMBDA __attribute__((always_inline))
 
-extern int K[8];
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
@@ -92,18 +90,24 @@ HWY_INLINE void with_element_type(DType dtype, Visitor visit) {
   }
 }
 
+// L1 is best even for data that is evicted again before its use, unless it would push out a
+// product's operand.
+enum class Cache { l1 = 3, l2 = 2 };
+
+template <Cache kCache = Cache::l1>
 HWY_INLINE void prefetch(const void* address) {
-  __builtin_prefetch(address);
+  __builtin_prefetch(address, 0, static_cast<int>(kCache));
   asm volatile("");  // g++ deletes loops and functions that only prefetch.
 }
 
+template <Cache kCache = Cache::l1>
 HWY_INLINE void prefetch_rows(const Matrix& matrix, int64_t rows, int64_t columns) {
   if (!matrix.has_contiguous_rows()) return;
   const int64_t bytes = columns * matrix.column_bytes;
   for (int64_t row = 0; row < rows; ++row) {
     const std::byte* start = matrix.address(row);
-    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) prefetch(start + offset);
-    prefetch(start + bytes - 1);  // An unaligned row ends in one more line.
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) prefetch<kCache>(start + offset);
+    prefetch<kCache>(start + bytes - 1);  // An unaligned row ends in one more line.
   }
 }
 

@@ -152,7 +152,8 @@ class DeltaChunk {
   }
 
   // Turns V into U, row tile by row tile.
-  void solve_for_u(const DeltaPanel& panel, const Word* state, int64_t state_words) const {
+  HWY_NOINLINE void solve_for_u(const DeltaPanel& panel, const Word* state,
+                                int64_t state_words) const {
     const Factors& f = *f_;
     for (int64_t i = 0; i < length_; i += kCausalRows) {
       const int64_t rows = std::min<int64_t>(kCausalRows, length_ - i);
@@ -181,8 +182,8 @@ class DeltaChunk {
     }
   }
 
-  void write_output(const DeltaPanel& panel, const Matrix& next_v, const Word* state,
-                    int64_t state_words) const {
+  HWY_NOINLINE void write_output(const DeltaPanel& panel, const Matrix& next_v, const Word* state,
+                                 int64_t state_words) const {
     Factors& f = *f_;
     for (int64_t i = 0; i < length_; i += kCausalRows) {
       const int64_t rows = std::min<int64_t>(kCausalRows, length_ - i);
@@ -200,7 +201,7 @@ class DeltaChunk {
     }
   }
 
-  void update_state(StatePanel state, bool state_is_zero) const {
+  HWY_NOINLINE void update_state(StatePanel state, bool state_is_zero) const {
     const Vector decay = splat(f_->from_state[kChunk - 1]);
     for (int64_t d = 0; d < p_.key_size; d += kCausalRows) {
       float* values = state.values + d * kPanel;

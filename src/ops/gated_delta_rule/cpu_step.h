@@ -77,7 +77,9 @@ class DeltaStep {
 
   // Replaces `values` with the output.
   void update_panel(Matrix before, Matrix after, Vector decay, Vector beta, float* values) const {
-    const auto state_at = [&](int64_t d, int64_t column) { return load(reinterpret_cast<const float*>(before.address(d)) + column); };
+    const auto state_at = [&](int64_t d, int64_t column) {
+      return load(reinterpret_cast<const float*>(before.address(d)) + column);
+    };
     Tile<1> u;
     u.multiply_add<Float32>(LeftRows{k_, 0}, state_at, p_.key_size);
     u.for_each([&](int, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {

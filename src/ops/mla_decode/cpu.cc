@@ -46,7 +46,7 @@ class MlaDecode {
 
   void attend(int thread, int64_t part) const {
     MlaAttention<Format> attention = attention_[thread];
-    TokenStream stream(p_, plan_, part, MlaAttention<Format>::kMostLead);
+    TokenStream stream(p_, plan_, part);
     for (int64_t item = plan_.first_item(part); plan_.touches(part, item); ++item) {
       const Segment segment = plan_.segment(part, item);
       const MlaResult result = segment.is_whole ? whole_[thread] : piece(part, segment.begin == 0);

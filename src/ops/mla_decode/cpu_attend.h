@@ -49,14 +49,9 @@ class MlaAttention {
         q_(arena.take<Word>(kKeyWords, heads_)),
         staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
 
-  static constexpr int64_t kBlock = 96;
-  // Tokens by which prefetching runs ahead, and the fewest that may be on their way.
-  static constexpr int64_t kMostLead = 48;
-  static constexpr int64_t kLeastLead = 16;
-
   void attend(const Segment& segment, TokenStream& stream, const MlaResult& result) {
     stream_ = &stream;
-    stream.catch_up(kLeastLead);
+    stream.catch_up();
     pack_queries(segment.item);
     std::fill_n(maximum_, heads_, kLowest);
     std::fill_n(sum_, heads_, 0.0F);
@@ -78,6 +73,7 @@ class MlaAttention {
  private:
   static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTallRows;
   static constexpr int kOutputRows = std::min<int>(kRegisters / 4, kLanes);
+  static constexpr int64_t kBlock = TokenStream::kMostTaken;
   static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
   static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
   static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
@@ -88,8 +84,8 @@ class MlaAttention {
 
   // Adds left · right to the tile, and keeps the prefetches going at an even pace.
   template <class AnyTile, class Left, class Right>
-  HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right,
-                               uint64_t steps, uint64_t phase = 0) const {
+  HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right, uint64_t steps,
+                               uint64_t phase = 0) const {
     constexpr int kUnrolled = 8;
     uint64_t step = 0;
     for (; step + kUnrolled <= steps; step += kUnrolled) {
@@ -97,7 +93,8 @@ class MlaAttention {
       SOLKERN_UNROLL
       for (int i = 0; i < kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
     }
-    for (uint64_t i = 0; i < steps % kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
+    for (uint64_t i = 0; i < steps % kUnrolled; ++i)
+      tile.template step<Format>(left, right, step + i);
   }
 
   static Matrix cache_row(const Tensor& cache, const std::byte* row) {
@@ -105,7 +102,8 @@ class MlaAttention {
             cache.strides()[2] * size_of(cache.dtype())};
   }
 
-  // Makes [kLanes heads][pair of words][head][2]. The columns of heads that do not exist are never used.
+  // Makes [kLanes heads][pair of words][head][2]. The columns of heads that do not exist are never
+  // used.
   void pack_queries(int64_t item) const {
     const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
     const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});
@@ -113,8 +111,7 @@ class MlaAttention {
       const int64_t rows = std::min(kLanes, p_.heads - head);
       Word* to = q_ + head * kKeyWords;
       transpose_queries(p_.args.q_nope, nope.from(head), rows, kLatent, to);
-      transpose_queries(p_.args.q_pe, pe.from(head), rows, kRotary,
-                        to + kLatentWords * kLanes);
+      transpose_queries(p_.args.q_pe, pe.from(head), rows, kRotary, to + kLatentWords * kLanes);
     }
   }
 
@@ -131,21 +128,15 @@ class MlaAttention {
   }
 
   void find_rows(int64_t tokens) {
-    for (int64_t token = 0; token < tokens; ++token) {
-      const std::byte* ckv = nullptr;
-      const std::byte* kpe = nullptr;
-      stream_->take(ckv, kpe);
-      if (in_place_) {
-        ckv_[token] = reinterpret_cast<const Word*>(ckv);
-        kpe_[token] = reinterpret_cast<const Word*>(kpe);
-      } else {
-        stream_->catch_up(kLeastLead);
-        Word* row = staged_ + token * kKeyWords;
-        pack_left<Format>(cache_row(p_.args.ckv_cache, ckv), 1, kLatent, row, 0);
-        pack_left<Format>(cache_row(p_.args.kpe_cache, kpe), 1, kRotary, row + kLatentWords, 0);
-        ckv_[token] = row;
-        kpe_[token] = row + kLatentWords;
-      }
+    stream_->take(tokens, ckv_, kpe_);
+    for (int64_t token = 0; token < tokens && !in_place_; ++token) {
+      stream_->catch_up(tokens - token);
+      Word* row = staged_ + token * kKeyWords;
+      pack_left<Format>(cache_row(p_.args.ckv_cache, ckv_[token]), 1, kLatent, row, 0);
+      pack_left<Format>(cache_row(p_.args.kpe_cache, kpe_[token]), 1, kRotary, row + kLatentWords,
+                        0);
+      ckv_[token] = reinterpret_cast<const std::byte*>(row);
+      kpe_[token] = reinterpret_cast<const std::byte*>(row + kLatentWords);
     }
     // Tiles are filled up with the last token, so that no other memory is read.
     for (int64_t token = tokens; token < round_up(tokens, kKeyRows); ++token) {
@@ -156,13 +147,13 @@ class MlaAttention {
 
   // Rows repeat two words at a time, so that each load serves two products. A head's logit is then
   // the sum of two neighbouring lanes.
-  static HWY_INLINE auto word_pairs(const Word* const* rows) {
-    std::array<const Word*, kKeyRows> held;
+  static HWY_INLINE auto word_pairs(const std::byte* const* rows) {
+    std::array<const std::byte*, kKeyRows> held;
     SOLKERN_UNROLL
     for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
     return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
       double bits;  // The cache need not be aligned to it.
-      std::memcpy(&bits, held[row] + 2 * pair, sizeof(bits));
+      std::memcpy(&bits, held[row] + pair * sizeof(bits), sizeof(bits));
       return hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
     };
   }
@@ -171,7 +162,13 @@ class MlaAttention {
     const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
     const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
     for (int64_t token = 0; token < tokens; token += kKeyRows) {
-      stream_->catch_up(token + kLeastLead - tokens);
+      stream_->catch_up(tokens - token);
+      // By now the rows have left L1, and the hardware cannot guess where the next ones start.
+      for (int64_t row = token; row < token + kKeyRows; ++row) {
+        prefetch(kpe_[row]);
+        prefetch(kpe_[row] + kCacheLine);
+        prefetch(ckv_[std::min(row + kKeyRows, tokens - 1)]);
+      }
       Tile<kKeyRows, 2> tile;
       multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
       multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
@@ -210,9 +207,10 @@ class MlaAttention {
   // The last block also divides by the sums.
   HWY_NOINLINE void add_values(int64_t tokens, bool is_first, bool is_last, float* output) const {
     for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
-      const auto values = [rows = ckv_, first = column / Format::kDepth](int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+      const auto values = [rows = ckv_, first = column * sizeof(Word) / Format::kDepth](
+                              int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
         if constexpr (Format::kDepth == 1) {
-          return load(rows[word] + first + at);
+          return load(reinterpret_cast<const float*>(rows[word] + first) + at);
         } else {
           return interleave_rows(rows[2 * word] + first, rows[2 * word + 1] + first, at);
         }
@@ -220,7 +218,9 @@ class MlaAttention {
       for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
         float* sums = output + head * kMlaOutputStride + column;
         Tile<kOutputRows, 2> tile;
-        multiply_add(tile, LeftColumns{probabilities_ + head, heads_}, values, words_for<Format>(tokens), head / kOutputRows);
+        const LeftColumns p{probabilities_ + head, heads_};
+        const int64_t words = words_for<Format>(tokens);
+        multiply_add(tile, p, values, words, head / kOutputRows);
         if (!is_first) {
           tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
             sum = hn::MulAdd(splat(correction_[head + row]),
@@ -228,9 +228,8 @@ class MlaAttention {
           });
         }
         if (is_last) {
-          tile.for_each([&](int row, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA {
-            sum = sum * splat(inverse_sum_[head + row]);
-          });
+          tile.for_each([&](int row, int64_t, Vector& sum)
+                            SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
         }
         tile.store_to(sums, kMlaOutputStride);
       }
@@ -249,8 +248,8 @@ class MlaAttention {
   Word* q_;
   Word* staged_;  // Rows that cannot be read in place.
   TokenStream* stream_ = nullptr;
-  const Word* ckv_[kBlock];
-  const Word* kpe_[kBlock];
+  const std::byte* ckv_[kBlock];
+  const std::byte* kpe_[kBlock];
 };
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

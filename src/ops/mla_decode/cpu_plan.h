@@ -80,7 +80,7 @@ class MlaPlan {
   // A thread must earn its waking and the merge. More parts than threads even out a slow core.
   static constexpr int64_t kLeastForThread = 48;
   static constexpr int64_t kLeastForExtraPart = 1024;
-  static constexpr int64_t kMostPartsForThread = 8;
+  static constexpr int64_t kMostPartsForThread = 6;
 
   int64_t parts_for(int64_t line) const {
     if (threads_ == 1) return 1;

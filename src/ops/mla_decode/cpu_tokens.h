@@ -1,4 +1,8 @@
 // The cache rows of one part's tokens, in order, with the later ones on their way from memory.
+//
+// Scattered rows miss the TLB, and a miss stalls the core even in a prefetch. So a batch of rows is
+// looked up and touched at once, which lets their misses overlap. The rest of the rows follow at an
+// even pace, line by line across a small group. Fetching one row after another takes twice as long.
 #pragma once
 
 #include "cpu/simd.h"
@@ -7,88 +11,51 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
-class TokenCursor {
- public:
-  TokenCursor(const MlaDecodeParams& params, const MlaPlan& plan, int64_t part)
-      : p_(params),
-        plan_(plan),
-        ckv_(matrix_of(params.args.ckv_cache, {kRow, kColumn, 0})),
-        kpe_(matrix_of(params.args.kpe_cache, {kRow, kColumn, 0})),
-        part_(part),
-        next_item_(plan.first_item(part)) {}
-
-  // Returns false after the last token.
-  bool next(const std::byte*& ckv, const std::byte*& kpe) {
-    if (remaining_ == 0 && !enter_next_sequence()) return false;
-    const int64_t page = index_at(p_.args.kv_indices, entry_);
-    ckv = ckv_.address(page, offset_);
-    kpe = kpe_.address(page, offset_);
-    --remaining_;
-    if (++offset_ == p_.page_size) {
-      offset_ = 0;
-      ++entry_;
-    }
-    return true;
-  }
-
- private:
-  bool enter_next_sequence() {
-    while (remaining_ == 0 && plan_.touches(part_, next_item_)) {
-      const Segment segment = plan_.segment(part_, next_item_++);
-      entry_ = index_at(p_.args.kv_indptr, segment.item) + segment.begin / p_.page_size;
-      offset_ = segment.begin % p_.page_size;
-      remaining_ = segment.end - segment.begin;
-    }
-    return remaining_ > 0;
-  }
-
-  const MlaDecodeParams& p_;
-  const MlaPlan& plan_;
-  Matrix ckv_;  // [pages, page size] of rows
-  Matrix kpe_;
-  int64_t part_;
-  int64_t next_item_;
-  int64_t entry_ = 0;
-  int64_t offset_ = 0;
-  int64_t remaining_ = 0;
-};
-
-// Scattered rows miss the TLB, and a miss stalls the core even in a prefetch. So rows are fetched in
-// groups, line by line across the group, which lets their misses overlap. Fetching one row after
-// another takes twice as long, and prefetching only to L2 a fifth longer.
 class TokenStream {
  public:
-
-  TokenStream(const MlaDecodeParams& params, const MlaPlan& plan, int64_t part, int64_t most_lead)
-      : tokens_(params, plan, part),
-        ahead_(tokens_),
-        most_lead_(most_lead),
+  TokenStream(const MlaDecodeParams& params, const MlaPlan& plan, int64_t part)
+      : p_(params),
+        plan_(plan),
+        part_(part),
+        next_item_(plan.first_item(part)),
         ckv_bytes_(bytes_to_fetch(params.args.ckv_cache)),
         kpe_bytes_(bytes_to_fetch(params.args.kpe_cache)) {}
 
-  void take(const std::byte*& ckv, const std::byte*& kpe) {
-    tokens_.next(ckv, kpe);
-    --lead_;
+  // At most kMostTaken at a time.
+  void take(int64_t count, const std::byte** ckv, const std::byte** kpe) {
+    while (found_ < taken_ + count) find_batch();
+    for (int64_t i = 0; i < count; ++i) {
+      ckv[i] = ckv_[(taken_ + i) & kRingMask];
+      kpe[i] = kpe_[(taken_ + i) & kRingMask];
+    }
+    taken_ += count;
   }
+  static constexpr int64_t kMostTaken = 96;
 
-  // Starts one more line of each row in a group.
+  // Starts one more line of each row in a group. It should be called every hundred cycles or so.
   HWY_INLINE void prefetch_some() {
     if (offset_ < ckv_bytes_) {
       prefetch_line(ckv_, offset_);
       offset_ += kCacheLine;
-    } else if (lead_ < most_lead_) {
+    } else if (started_ < taken_ + kMostLead) {
       start_group();
     }
   }
 
-  // Starts whatever is lacking up to `count` tokens past those taken, or before them if negative.
-  void catch_up(int64_t count) {
-    while (lead_ - (offset_ < ckv_bytes_ ? kGroup : 0) < count) prefetch_some();
+  // Starts all that is lacking for the tokens that will be read next, `behind` before the untaken.
+  void catch_up(int64_t behind = 0) {
+    while (started_ - (offset_ < ckv_bytes_ ? kGroup : 0) < taken_ - behind + kLeastLead) {
+      prefetch_some();
+    }
   }
-
 
  private:
   static constexpr int kGroup = 8;
+  static constexpr int64_t kBatch = 32;
+  static constexpr int64_t kLeastLead = 16;
+  static constexpr int64_t kMostLead = 32;
+  static constexpr int64_t kRingMask = 255;
+  static_assert(kMostTaken + kMostLead + kGroup + kBatch <= kRingMask && kBatch % kGroup == 0);
 
   static int64_t bytes_to_fetch(const Tensor& cache) {
     if (cache.strides()[2] != 1) return 0;
@@ -98,33 +65,72 @@ class TokenStream {
     return cache.shape()[2] * size + (offsets % kCacheLine != 0 ? kCacheLine : 0);
   }
 
-  static HWY_INLINE void prefetch_line(const std::byte* const* rows, int64_t offset) {
+  HWY_INLINE void prefetch_line(const std::byte* const* ring, int64_t offset) const {
+    const std::byte* const* rows = ring + ((started_ - kGroup) & kRingMask);
     SOLKERN_UNROLL
     for (int i = 0; i < kGroup; ++i) prefetch(rows[i] + offset);
   }
 
   HWY_NOINLINE void start_group() {
-    lead_ += kGroup;
-    const std::byte* kpe[kGroup];
-    if (!ahead_.next(ckv_[0], kpe[0])) return;
-    for (int i = 1; i < kGroup; ++i) {
-      if (ahead_.next(ckv_[i], kpe[i])) continue;
-      ckv_[i] = ckv_[0];
-      kpe[i] = kpe[0];
+    started_ += kGroup;
+    if (found_ < started_) find_batch();
+    if (started_ - kGroup >= last_) return;
+    for (int64_t offset = kCacheLine; offset < kpe_bytes_; offset += kCacheLine) {
+      prefetch_line(kpe_, offset);
     }
-    prefetch_line(ckv_, 0);
-    for (int64_t offset = 0; offset < kpe_bytes_; offset += kCacheLine) prefetch_line(kpe, offset);
     offset_ = kCacheLine;
   }
 
-  TokenCursor tokens_;
-  TokenCursor ahead_;
-  int64_t most_lead_;
+  // Past the part's last token, the ring is filled with the caches' first rows.
+  HWY_NOINLINE void find_batch() {
+    const Matrix ckv = matrix_of(p_.args.ckv_cache, {kRow, kColumn, 0});  // [pages, page size]
+    const Matrix kpe = matrix_of(p_.args.kpe_cache, {kRow, kColumn, 0});
+    const int64_t first = found_;
+    found_ += kBatch;
+    for (int64_t token = first; token < found_; ++token) {
+      const bool exists = token < last_ || enter_next_sequence();
+      const int64_t page = exists ? index_at(p_.args.kv_indices, entry_) : 0;
+      ckv_[token & kRingMask] = ckv.address(page, in_page_);
+      kpe_[token & kRingMask] = kpe.address(page, in_page_);
+      if (++in_page_ == p_.page_size) {
+        in_page_ = 0;
+        ++entry_;
+      }
+    }
+    for (int64_t token = first; token < std::min(found_, last_); ++token) {
+      prefetch(ckv_[token & kRingMask]);
+      prefetch(kpe_[token & kRingMask]);
+    }
+    prefetch_rows(matrix_of(p_.args.kv_indices, {kColumn}).from(0, entry_), 1, kBatch);
+  }
+
+  bool enter_next_sequence() {
+    while (plan_.touches(part_, next_item_)) {
+      const Segment segment = plan_.segment(part_, next_item_++);
+      entry_ = index_at(p_.args.kv_indptr, segment.item) + segment.begin / p_.page_size;
+      in_page_ = segment.begin % p_.page_size;
+      last_ += segment.end - segment.begin;
+      if (segment.end > segment.begin) return true;
+    }
+    return false;
+  }
+
+  const MlaDecodeParams& p_;
+  const MlaPlan& plan_;
+  int64_t part_;
+  int64_t next_item_;
   int64_t ckv_bytes_;
   int64_t kpe_bytes_;
-  int64_t lead_ = 0;  // Tokens that were started and not yet taken.
-  int64_t offset_ = ckv_bytes_;
-  const std::byte* ckv_[kGroup] = {};
+  int64_t entry_ = 0;  // Of kv_indices.
+  int64_t in_page_ = 0;
+  // Counts of the part's tokens.
+  int64_t taken_ = 0;
+  int64_t started_ = 0;
+  int64_t found_ = 0;
+  int64_t last_ = 0;             // To the end of the sequences entered so far.
+  int64_t offset_ = ckv_bytes_;  // Of the next line in the last started group.
+  const std::byte* ckv_[kRingMask + 1];
+  const std::byte* kpe_[kRingMask + 1];
 };
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

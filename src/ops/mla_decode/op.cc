@@ -32,10 +32,12 @@ MlaDecodeParams checked(const Checker& check, const MlaDecodeArgs& args) {
 
 // The usual page table, tested in a loop that vectorises: this runs on one thread, on every call.
 bool are_plainly_below(const Tensor& indices, int64_t begin, int64_t count, int64_t bound) {
-  if (indices.dtype() != DType::int32 || indices.strides()[0] != 1 || bound > INT32_MAX) return false;
+  if (indices.dtype() != DType::int32 || indices.strides()[0] != 1 || bound > INT32_MAX)
+    return false;
   const auto* values = static_cast<const uint32_t*>(indices.data());
   uint32_t outside = 0;
-  for (int64_t i = begin; i < begin + count; ++i) outside |= values[i] >= static_cast<uint32_t>(bound) ? 1 : 0;
+  for (int64_t i = begin; i < begin + count; ++i)
+    outside |= values[i] >= static_cast<uint32_t>(bound) ? 1 : 0;
   return outside == 0;
 }
 

@@ -84,7 +84,7 @@ class SsdDiagonal {
             .y = matrix_of(p_.args.output, {item, chunk, kRow, head, kColumn})};
   }
 
-  void multiply_c_by_b(const Head& head, const Scratch<Format>& s) const {
+  HWY_NOINLINE void multiply_c_by_b(const Head& head, const Scratch<Format>& s) const {
     const int64_t words = words_for<Format>(p_.state_size);
     pack_left<Format>(head.b, p_.length, p_.state_size, s.rows, s.state_words);
     transpose(s.rows, s.state_words, p_.length, words, s.b_transposed, s.tokens);
@@ -92,7 +92,7 @@ class SsdDiagonal {
     lower_gram<Format>({s.rows, s.state_words}, s.b_transposed, words, p_.length, s.gram, s.tokens);
   }
 
-  void decay_scores(const Head& head, const Scratch<Format>& s) const {
+  HWY_NOINLINE void decay_scores(const Head& head, const Scratch<Format>& s) const {
     load_row(head.a, p_.length, s.a);
     Decay(s.a, p_.length, s.steps)
         .for_each_strip_row(
@@ -103,25 +103,45 @@ class SsdDiagonal {
             });
   }
 
-  void multiply_scores_by_x(const Head& head, const Head& next, const Scratch<Format>& s) const {
+  HWY_NOINLINE void multiply_scores_by_x(const Head& head, const Head& next,
+                                         const Scratch<Format>& s) const {
     prefetch_rows(next.a, 1, p_.length);
     for (int64_t column = 0; column < p_.head_size; column += kPanel) {
       const int64_t columns = std::min(kPanel, p_.head_size - column);
       pack_right<Format>(head.x.from(0, column), p_.length, columns, s.x, kPanel);
       for (int64_t i = 0; i < p_.length; i += kCausalRows) {
         const int64_t rows = std::min<int64_t>(kCausalRows, p_.length - i);
-        prefetch_rows(next.x.from(i, column), rows, columns);
-        prefetch_rows(next.y.from(i, column), rows, columns);
-        if (next.b.data != head.b.data && column < p_.state_size) {
-          prefetch_rows(next.b.from(i, column), rows, std::min(kPanel, p_.state_size - column));
-          prefetch_rows(next.c.from(i, column), rows, std::min(kPanel, p_.state_size - column));
-        }
+        prefetch_for_tile(head, next, i, column);
         Tile<kCausalRows> y;
         y.template multiply_add<Format>(LeftRows{s.scores + i * s.token_words, s.token_words},
                                         RightRows{s.x, kPanel}, words_for<Format>(i + rows));
         y.store_to(s.y, kPanel);
         store_rows(s.y, kPanel, rows, columns, head.y.from(i, column));
       }
+    }
+  }
+
+  HWY_INLINE void prefetch_for_tile(const Head& head, const Head& next, int64_t i,
+                                    int64_t column) const {
+    constexpr int64_t kOutputLead = 2 * kCausalRows;
+    const int64_t columns = std::min(kPanel, p_.head_size - column);
+    if (i + kOutputLead < p_.length) {
+      prefetch_rows(head.y.from(i + kOutputLead, column), kCausalRows, columns);
+    } else {
+      const Matrix following =
+          column + kPanel < p_.head_size ? head.y.from(0, column + kPanel) : next.y;
+      prefetch_rows(following.from(i + kOutputLead - p_.length), kCausalRows, columns);
+    }
+    // Later tiles take longer, so they fetch more of the next inputs' rows.
+    const auto rows_before = [&](int64_t row) {
+      return std::min(row * row / p_.length, p_.length);
+    };
+    const int64_t first = rows_before(i);
+    const int64_t rows = rows_before(i + kCausalRows) - first;
+    prefetch_rows(next.x.from(first, column), rows, columns);
+    if (next.b.data != head.b.data && column < p_.state_size) {
+      prefetch_rows(next.b.from(first, column), rows, std::min(kPanel, p_.state_size - column));
+      prefetch_rows(next.c.from(first, column), rows, std::min(kPanel, p_.state_size - column));
     }
   }
 
