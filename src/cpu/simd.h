@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "core/arena.h"
 #include "core/arithmetic.h"
@@ -42,6 +43,16 @@ HWY_INLINE float sum_of_lanes(Vector vector) { return hn::ReduceSum(kFloat, vect
 HWY_INLINE float max_of_lanes(Vector vector) { return hn::ReduceMax(kFloat, vector); }
 HWY_INLINE void store(Vector vector, float* to) { hn::StoreU(vector, kFloat, to); }
 
+template <class Narrow>
+HWY_INLINE Vector widen(Narrow narrow) {
+  const Vector wide = hn::PromoteTo(kFloat, narrow);
+  if constexpr (HWY_TARGET == HWY_SSE2 && std::is_same_v<hn::TFromV<Narrow>, hwy::float16_t>) {
+    // Highway's emulation turns infinity and NaN into large numbers.
+    return hn::Or(wide, hn::IfThenElseZero(hn::Abs(wide) >= splat(65536.0F), splat(kInfinity)));
+  }
+  return wide;
+}
+
 // The loads and stores below convert between float32 lanes and T: float, or Highway's float16_t or
 // bfloat16_t.
 template <class T>
@@ -49,7 +60,7 @@ HWY_INLINE Vector load(const T* from) {
   if constexpr (sizeof(T) == 4) {
     return hn::LoadU(kFloat, from);
   } else {
-    return hn::PromoteTo(kFloat, hn::LoadU(hn::Rebind<T, FloatTag>(), from));
+    return widen(hn::LoadU(hn::Rebind<T, FloatTag>(), from));
   }
 }
 
@@ -62,7 +73,7 @@ HWY_INLINE Vector load_first(const T* from, int64_t count) {
   } else {
     const auto bits =
         hn::LoadN(hn::Rebind<int16_t, FloatTag>(), reinterpret_cast<const int16_t*>(from), lanes);
-    return hn::PromoteTo(kFloat, hn::BitCast(hn::Rebind<T, FloatTag>(), bits));
+    return widen(hn::BitCast(hn::Rebind<T, FloatTag>(), bits));
   }
 }
 

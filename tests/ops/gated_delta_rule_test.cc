@@ -1,0 +1,287 @@
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+class GatedDeltaRule : public OpTest {
+ protected:
+  struct Sizes {
+    int64_t batch = 2;
+    int64_t tokens = 150;
+    int64_t key_heads = 2;
+    int64_t value_heads = 4;
+    int64_t key_size = 64;
+    int64_t value_size = 64;
+    int64_t states = batch;
+  };
+
+  // Slow decay and states at both ends, as in real models.
+  GatedDeltaRuleArgs make(DType dtype, const Sizes& s) {
+    const Extents keys = {s.batch, s.tokens, s.key_heads, s.key_size};
+    const Extents values = {s.batch, s.tokens, s.value_heads, s.value_size};
+    const Extents gates = {s.batch, s.tokens, s.value_heads};
+    const Extents state = {s.states, s.value_heads, s.key_size, s.value_size};
+    return {.q = tensor(dtype, keys),
+            .k = tensor(dtype, keys),
+            .v = tensor(dtype, values),
+            .g = tensor(DType::float32, gates, uniform(-0.05, 0)),
+            .beta = tensor(dtype, gates, uniform(0, 1)),
+            .l2_norm = true,
+            .initial_state = tensor(DType::float32, state),
+            .output = output(dtype, values),
+            .final_state = output(DType::float32, state)};
+  }
+
+  static double bound(const GatedDeltaRuleArgs& args) {
+    return args.q.dtype() == DType::float32 ? 1e-4 : 1.5e-2;
+  }
+
+  void run(const GatedDeltaRuleArgs& args) {
+    OpTest::run(gated_delta_rule, gated_delta_rule_workspace_size, args);
+  }
+
+  void expect_right(const GatedDeltaRuleArgs& args) {
+    SCOPED_TRACE(format_text("{} q {} v {}", to_string(args.q.dtype()), to_string(args.q.shape()),
+                             to_string(args.v.shape())));
+    const reference::DeltaRuleResult expected = reference::gated_delta_rule(args);
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
+    if (args.final_state) {
+      EXPECT_TRUE(is_close(args.final_state, expected.final_states, bound(args)));
+    }
+  }
+
+  // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
+  static GatedDeltaRuleArgs part(GatedDeltaRuleArgs args, int axis, int64_t begin, int64_t end) {
+    for (Tensor* input : {&args.q, &args.k, &args.v, &args.g, &args.beta}) {
+      *input = input->sliced(axis, begin, end);
+    }
+    args.output = args.output.sliced(axis, begin, end);
+    return args;
+  }
+
+  // Runs `alone` on state n, and expects the very bits that `together` has written.
+  void expect_same_alone(GatedDeltaRuleArgs alone, const GatedDeltaRuleArgs& together, int64_t n) {
+    const Tensor output_together = alone.output;
+    alone.cu_seqlens = {};
+    alone.initial_state = only(together.initial_state, 0, n);
+    alone.final_state = output_like(alone.initial_state);
+    alone.output = output_like(alone.output);
+    run(alone);
+    EXPECT_TRUE(is_same(alone.output, output_together)) << n;
+    EXPECT_TRUE(is_same(alone.final_state, only(together.final_state, 0, n))) << n;
+  }
+};
+
+TEST_P(GatedDeltaRule, FollowsBothVariantsAtEveryLength) {
+  for (const DType dtype : kFloatTypes) {
+    for (const auto variant : {DeltaRuleVariant::models, DeltaRuleVariant::benchmark}) {
+      for (const int64_t tokens : {0, 1, 5, 63, 64, 65, 131}) {
+        GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = tokens});
+        args.variant = variant;
+        expect_right(args);
+      }
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, TakesAnyHeadSizesAndOptions) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const int64_t key_heads = 1 + random_.below(2);
+    GatedDeltaRuleArgs args =
+        make(kFloatTypes[trial % 3], {.batch = 1,
+                                      .tokens = trial % 5 == 0 ? 1 : 2 + random_.below(90),
+                                      .key_heads = key_heads,
+                                      .value_heads = key_heads * (1 + random_.below(3)),
+                                      .key_size = trial < 3 ? 256 : 1 + random_.below(160),
+                                      .value_size = trial < 3 ? 256 : 1 + random_.below(160)});
+    if (random_.below(2) == 0) args.initial_state = {};
+    if (random_.below(2) == 0) args.final_state = {};
+    if (random_.below(2) == 0) {
+      args.l2_norm = false;
+      args.scale = 0.3F;
+      transform(args.k, [](double k) { return k / 16; });
+    }
+    expect_right(args);
+  }
+}
+
+TEST_P(GatedDeltaRule, ForgetsTheStateAfterAHugeGate) {
+  for (const DType dtype : kFloatTypes) {
+    for (const double gate : {-100.0, -1e9, -kInfinity}) {
+      GatedDeltaRuleArgs args = make(dtype, {});
+      fill(only(args.g, 1, 0), gate);
+      fill(only(args.g, 1, 70), gate);
+      expect_right(args);
+      GatedDeltaRuleArgs fresh = part(args, 1, 70, 150);
+      fresh.initial_state = {};
+      EXPECT_TRUE(is_close(fresh.output, reference::gated_delta_rule(fresh).output, bound(args)));
+      expect_right(part(args, 1, 0, 1));
+    }
+    const GatedDeltaRuleArgs steep = make(dtype, {});
+    transform(steep.g, [](double g) { return 200 * g; });  // A chunk's gates sum to about −320.
+    expect_right(steep);
+  }
+}
+
+TEST_P(GatedDeltaRule, FollowsAlikeKeysWithNoDecay) {
+  for (const DType dtype : kFloatTypes) {
+    for (const double difference : {0.0, 0.05}) {
+      const GatedDeltaRuleArgs args =
+          make(dtype, {.batch = 1, .tokens = 2048, .key_heads = 1, .value_heads = 1});
+      copy(repeated(args.k, 1), args.k);
+      transform(args.k, [&](double k) { return k + difference * random_.normal(); });
+      fill(args.g, 0);
+      fill(args.beta, 0.99);
+      expect_right(args);
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, FollowsRisingGatesAndBetaAboveOne) {
+  const GatedDeltaRuleArgs args = make(DType::float32, {});
+  transform(args.g, [](double g) { return g + 0.03; });
+  transform(args.beta, [](double beta) { return 2 * beta; });
+  expect_right(args);
+}
+
+TEST_P(GatedDeltaRule, GivesPackedSequencesTheBitsOfEachAlone) {
+  const std::vector<int64_t> starts = {0, 5, 5, 6, 69, 133, 198, 199, 330};
+  for (const DType dtype : kFloatTypes) {
+    GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = 330, .states = 8});
+    args.cu_seqlens = indices(starts, dtype == DType::float32 ? DType::int64 : DType::int32);
+    expect_right(args);
+    for (int64_t n = 0; n < 8; ++n)
+      expect_same_alone(part(args, 1, starts[n], starts[n + 1]), args, n);
+  }
+}
+
+TEST_P(GatedDeltaRule, GivesASequenceTheSameBitsAloneAndInALargeBatch) {
+  for (const DType dtype : kFloatTypes) {
+    const GatedDeltaRuleArgs args = make(dtype, {.batch = 24, .tokens = 70, .key_heads = 1});
+    use_threads(2);
+    run(args);
+    use_threads(7);
+    for (const int64_t n : {0, 23}) expect_same_alone(part(args, 0, n, n + 1), args, n);
+  }
+}
+
+TEST_P(GatedDeltaRule, AgreesInOnePassTwoPassesAndSingleSteps) {
+  for (const DType dtype : kFloatTypes) {
+    GatedDeltaRuleArgs args = make(dtype, {});
+    run(args);
+    const reference::Array outputs = reference::read_all(args.output);
+    const reference::Array states = reference::read_all(args.final_state);
+    const Tensor initial = args.initial_state;
+    args.initial_state = args.final_state;
+    for (const int64_t stride : {83, 1}) {
+      copy(initial, args.final_state);
+      fill(args.output, kNaN);
+      for (int64_t t = 0; t < 150; t += stride) {
+        run(part(args, 1, t, std::min<int64_t>(t + stride, 150)));
+      }
+      EXPECT_TRUE(is_close(args.output, outputs, bound(args)));
+      EXPECT_TRUE(is_close(args.final_state, states, bound(args)));
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, UpdatesSlotsOfAPoolInPlace) {
+  for (const int64_t tokens : {1, 9}) {
+    GatedDeltaRuleArgs args = make(DType::bfloat16, {.batch = 3, .tokens = tokens, .states = 5});
+    args.state_indices = indices({4, -1, 1});
+    const Tensor before = args.initial_state;
+    copy(before, args.final_state);
+    args.initial_state = args.final_state;
+    const reference::DeltaRuleResult expected = reference::gated_delta_rule(args);
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
+    for (const int64_t slot : {0, 2, 3}) {
+      EXPECT_TRUE(is_same(only(args.final_state, 0, slot), only(before, 0, slot)));
+    }
+    const Tensor by_sequence = tensor(DType::float32, {3, 4, 64, 64}, constant(0));
+    copy(only(args.final_state, 0, 4), only(by_sequence, 0, 0));
+    copy(only(args.final_state, 0, 1), only(by_sequence, 0, 2));
+    EXPECT_TRUE(is_close(by_sequence, expected.final_states, bound(args)));
+  }
+}
+
+TEST_P(GatedDeltaRule, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const DType dtype : kFloatTypes) {
+      for (const int64_t tokens : {1, 67}) expect_right(make(dtype, {.tokens = tokens}));
+    }
+  }
+  GatedDeltaRuleArgs args = make(DType::bfloat16, {});
+  args.q = repeated(args.q, 3);
+  args.v = repeated(args.v, 1);
+  args.g = repeated(args.g, 2);
+  args.initial_state = repeated(args.initial_state, 0);
+  expect_right(args);
+}
+
+TEST_P(GatedDeltaRule, TakesMoreThan65535Heads) {
+  expect_right(make(DType::bfloat16, {.batch = 4100,
+                                      .tokens = 2,
+                                      .key_heads = 4,
+                                      .value_heads = 16,
+                                      .key_size = 4,
+                                      .value_size = 4}));
+}
+
+TEST_P(GatedDeltaRule, KeepsNaNInItsOwnSequenceAndHead) {
+  for (const DType dtype : kFloatTypes) {
+    GatedDeltaRuleArgs args = make(dtype, {.batch = 3, .tokens = 67});
+    run(args);
+    const Tensor clean = std::exchange(args.output, output_like(args.output));
+    fill(only(only(only(args.v, 0, 1), 1, 2), 2, 1), kNaN);
+    fill(only(only(only(args.k, 0, 0), 1, 66), 2, 1), kNaN);
+    run(args);
+    for (int64_t item = 0; item < 3; ++item) {
+      for (int64_t head = 0; head < 4; ++head) {
+        const auto of_head = [&](const Tensor& all) { return only(only(all, 0, item), 2, head); };
+        const bool is_hit = (item == 1 && head == 1) || (item == 0 && head >= 2);
+        EXPECT_TRUE(is_hit ? has_nan(of_head(args.output))
+                           : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, RefusesBadArgumentsBeforeWriting) {
+  const GatedDeltaRuleArgs good = make(DType::bfloat16, {.batch = 1, .tokens = 10, .states = 2});
+  const auto refuses = [&](const std::string& text, const auto& spoil) {
+    GatedDeltaRuleArgs args = good;
+    args.cu_seqlens = indices({0, 4, 10});
+    spoil(args);
+    EXPECT_TRUE(is_refused([&] { run(args); }, "gated_delta_rule: " + text));
+  };
+  fill(good.output, 7);
+  refuses("k must have shape [1, 10, 2, 64], got [1, 9, 2, 64]",
+          [](auto& a) { a.k = a.k.sliced(1, 0, 9); });
+  refuses("v must have dtype bfloat16, got float16",
+          [&](auto& a) { a.v = tensor(DType::float16, a.v.shape()); });
+  refuses("beta must be given", [](auto& a) { a.beta = {}; });
+  refuses("cu_seqlens must run from 0 to the 10 tokens", [&](auto& a) {
+    a.cu_seqlens = indices({0, 4, 11});
+  });
+  refuses("cu_seqlens must never fall", [&](auto& a) { a.cu_seqlens = indices({0, 12, 10}); });
+  refuses("initial_state must have shape [1, 4, 64, 64]", [](auto& a) { a.cu_seqlens = {}; });
+  refuses("state_indices[1] must be below the 2 slots", [&](auto& a) {
+    a.state_indices = indices({0, 2});
+  });
+  refuses("state_indices must name each slot once", [&](auto& a) {
+    a.state_indices = indices({1, 1});
+  });
+  refuses("the heads of v must be a positive multiple",
+          [&](auto& a) { a = make(DType::float32, {.value_heads = 3}); });
+  refuses("the head size of q must be from 1 to 256, got 257",
+          [&](auto& a) { a = make(DType::float32, {.key_size = 257}); });
+  EXPECT_EQ(values_of(good.output), std::vector<double>(good.output.elements(), 7));
+}
+
+SOLKERN_ON_EVERY_BACK_END(GatedDeltaRule);
+
+}  // namespace
+}  // namespace solkern::test

@@ -1,0 +1,215 @@
+#include "core/views.h"
+#include "support/number_formats.h"
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+Tensor weight_of(const Linear& layer) { return std::get<Tensor>(layer.weight); }
+
+void multiply(const Tensor& tensor, double factor) {
+  transform(tensor, [=](double value) { return factor * value; });
+}
+
+class GatedMlp : public OpTest {
+ protected:
+  struct Sizes {
+    int64_t tokens = 20;
+    int64_t width = 256;
+    int64_t hidden = 320;
+    int64_t outputs = 64;
+    bool has_biases = false;
+  };
+
+  GatedMlpArgs make(const NumberFormat& format, const Sizes& s) {
+    return {.x = tensor(format.dtype, {s.tokens, s.width}),
+            .gate = linear(format.dtype, s.hidden, s.width, s.has_biases),
+            .up = linear(format.dtype, s.hidden, s.width, s.has_biases),
+            .down = linear(format.dtype, s.outputs, s.hidden, s.has_biases),
+            .precision = format.precision,
+            .output = output(format.dtype, {s.tokens, s.outputs})};
+  }
+
+  GatedMlpArgs packed(GatedMlpArgs args) {
+    for (Linear* layer : {&args.gate, &args.up, &args.down}) {
+      layer->weight = pack_weight(context_, weight_of(*layer), args.precision);
+    }
+    return args;
+  }
+
+  void run(const GatedMlpArgs& args) { OpTest::run(gated_mlp, gated_mlp_workspace_size, args); }
+
+  // With the weights as they are, and packed.
+  void expect_right(const GatedMlpArgs& args, const NumberFormat& format) {
+    SCOPED_TRACE(testing::Message() << format << " x " << to_string(args.x.shape()) << " down "
+                                    << to_string(weight_of(args.down).shape()));
+    const reference::Array expected =
+        reference::gated_mlp(args, reference::consecutive(0, row_count(args.x)));
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected, format.bound));
+    fill(args.output, kNaN);
+    run(packed(args));
+    EXPECT_TRUE(is_close(args.output, expected, format.bound)) << "packed";
+  }
+};
+
+TEST_P(GatedMlp, TakesAnySizesAndActivation) {
+  for (int trial = 0; trial < 36; ++trial) {
+    use_threads(1 + trial % 5);
+    const NumberFormat& format = kNumberFormats[trial % 4];
+    GatedMlpArgs args = make(format, {.tokens = 1 + random_.below(trial % 3 == 0 ? 10 : 210),
+                                      .width = 1 + random_.below(300),
+                                      .hidden = 1 + random_.below(600),
+                                      .outputs = 1 + random_.below(300),
+                                      .has_biases = random_.below(2) == 0});
+    args.activation = static_cast<Activation>(random_.below(3));
+    expect_right(args, format);
+  }
+}
+
+TEST_P(GatedMlp, TakesAWidthThatIsNoMultipleOfEight) {
+  for (const NumberFormat& format : kNumberFormats) {
+    for (const int64_t tokens : {1, 13}) {
+      expect_right(make(format, {.tokens = tokens, .width = 72, .hidden = 3420}), format);
+    }
+  }
+}
+
+TEST_P(GatedMlp, TakesNoTokensAndMoreThan65535) {
+  for (const int64_t tokens : {0, 66000}) {
+    expect_right(make(kHigh, {.tokens = tokens, .width = 8, .hidden = 8, .outputs = 4}), kHigh);
+  }
+}
+
+TEST_P(GatedMlp, HasAccurateActivationsEverywhere) {
+  for (const Activation activation : {Activation::silu, Activation::gelu, Activation::gelu_tanh}) {
+    for (const double x :
+         {-1e4, -40.0, -3.5, -1.0, -1e-3, 0.0, 1e-10, 0.7, 2.5, 6.0, 100.0, 1e10}) {
+      GatedMlpArgs args = make(kHighest, {.tokens = 1, .width = 1, .hidden = 1, .outputs = 1});
+      args.activation = activation;
+      fill(args.x, 1);
+      fill(weight_of(args.gate), x);
+      fill(weight_of(args.up), 1);
+      fill(weight_of(args.down), 1);
+      run(args);
+      const double expected = reference::gated_mlp(args, reference::consecutive(0, 1))[0][0];
+      EXPECT_NEAR(values_of(args.output)[0], expected, 3e-6 * std::abs(expected) + 1e-30) << x;
+    }
+  }
+}
+
+// Models scale channels up in the activations and as far down in the weights, or the reverse.
+TEST_P(GatedMlp, IsAccurateWithOutlierChannels) {
+  for (const int64_t channels : {1, 4, 12, 40, 128}) {
+    for (const double factor : {1e-3, 8.0, 25.0, 60.0, 1e3, 1e6}) {
+      SCOPED_TRACE(format_text("{} channels by {}", channels, factor));
+      const GatedMlpArgs args = make(kHigh, {.tokens = 12, .hidden = 256});
+      multiply(args.x.sliced(1, 0, channels), factor);
+      multiply(weight_of(args.gate).sliced(1, 0, channels), 1 / factor);
+      multiply(weight_of(args.up).sliced(1, 0, channels), 1 / factor);
+      multiply(weight_of(args.up).sliced(0, 0, channels), factor);
+      multiply(weight_of(args.down).sliced(1, 0, channels), 1 / factor);
+      expect_right(args, kHigh);
+    }
+  }
+}
+
+TEST_P(GatedMlp, KeepsItsRelativeAccuracyAtAnyScale) {
+  for (const double factor : {1e5, 1e-7, 1e20, 1e-20}) {
+    const GatedMlpArgs args = make(kHigh, {});
+    multiply(args.x, factor);
+    if (factor != 1e5 && factor != 1e-7) {
+      for (const Linear& layer : {args.gate, args.up}) multiply(weight_of(layer), 1 / factor);
+    }
+    expect_right(args, kHigh);
+  }
+}
+
+TEST_P(GatedMlp, CannotOverflowItsSums) {
+  const GatedMlpArgs args = make(kHigh, {});
+  fill(args.x, -1);
+  for (const Linear& layer : {args.gate, args.up, args.down}) fill(weight_of(layer), -0.01);
+  fill(only(args.x, 0, 3), 0);
+  expect_right(args, kHigh);
+}
+
+TEST_P(GatedMlp, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const NumberFormat& format : kNumberFormats) {
+      for (const int64_t tokens : {3, 20}) {
+        expect_right(
+            make(format, {.tokens = tokens, .width = 64, .hidden = 70, .has_biases = true}),
+            format);
+      }
+    }
+  }
+  GatedMlpArgs args = make(kHigh, {.has_biases = true});
+  args.x = repeated(tensor(DType::float32, {2, 3, 4, 256}), 1).transposed(0, 2);
+  args.up = {repeated(weight_of(args.up), 0), repeated(args.up.bias, 0)};
+  args.output = output(DType::float32, {4, 3, 2, 64});
+  expect_right(args, kHigh);
+}
+
+TEST_P(GatedMlp, KeepsNaNInItsOwnRow) {
+  for (const NumberFormat& format : kNumberFormats) {
+    for (const double poison : {kNaN, kInfinity}) {
+      for (const int64_t tokens : {3, 20}) {
+        GatedMlpArgs args = make(format, {.tokens = tokens});
+        run(args);
+        const Tensor clean = std::exchange(args.output, output_like(args.output));
+        fill(only(only(args.x, 0, 0), 1, 100), poison);
+        run(args);
+        EXPECT_TRUE(has_nan(only(args.output, 0, 0))) << format;
+        EXPECT_TRUE(is_same(args.output.sliced(0, 1, tokens), clean.sliced(0, 1, tokens)))
+            << format;
+      }
+    }
+  }
+}
+
+TEST_P(GatedMlp, KeepsAWeightsNaNInItsOwnColumn) {
+  const GatedMlpArgs args = make(kHigh, {});
+  fill(only(only(weight_of(args.down), 0, 0), 1, 9), kNaN);
+  run(args);
+  EXPECT_TRUE(has_nan(only(args.output, 1, 0)));
+  EXPECT_FALSE(has_nan(args.output.sliced(1, 1, 64)));
+}
+
+TEST_P(GatedMlp, SeesChangedWeightsUnlessTheyWerePacked) {
+  const GatedMlpArgs args = make(kHigh, {.tokens = 100});
+  GatedMlpArgs frozen = packed(args);
+  frozen.output = output_like(args.output);
+  gated_mlp(context_, args);
+  multiply(weight_of(args.down), -1);
+  gated_mlp(context_, frozen);
+  EXPECT_TRUE(is_same(frozen.output, args.output));
+  gated_mlp(context_, args);
+  multiply(args.output, -1);
+  EXPECT_TRUE(is_same(frozen.output, args.output));
+}
+
+TEST_P(GatedMlp, RefusesBadArguments) {
+  const auto refuses = [&](const std::string& text, const auto& spoil) {
+    GatedMlpArgs args = make(kHigh, {});
+    spoil(args);
+    EXPECT_TRUE(is_refused([&] { run(args); }, text));
+  };
+  refuses("gated_mlp: down.weight must have shape [any, 320], got [320, 256]",
+          [](auto& a) { a.down = a.up; });
+  refuses("up.bias must have shape [320], got [3]",
+          [&](auto& a) { a.up.bias = tensor(DType::float32, {3}); });
+  refuses("gate.weight must have dtype float32, got bfloat16",
+          [&](auto& a) { a.gate = linear(DType::bfloat16, 320, 256, false); });
+  refuses("gate.weight must not be empty",
+          [&](auto& a) { a.gate = linear(DType::float32, 0, 256, false); });
+  refuses("at precision highest, got " + GetParam() + " at precision high", [&](auto& a) {
+    a = packed(a);
+    a.precision.reset();
+  });
+}
+
+SOLKERN_ON_EVERY_BACK_END(GatedMlp);
+
+}  // namespace
+}  // namespace solkern::test

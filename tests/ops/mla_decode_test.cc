@@ -1,0 +1,239 @@
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+class MlaDecode : public OpTest {
+ protected:
+  // Pages are scattered. Unused ones, and the tails of last ones, are NaN.
+  MlaDecodeArgs make(DType dtype, const std::vector<int64_t>& lengths, int64_t heads = 16,
+                     int64_t page_size = 1) {
+    std::vector<int64_t> starts = {0};
+    for (const int64_t length : lengths)
+      starts.push_back(starts.back() + ceil_div(length, page_size));
+    const int64_t pages = starts.back() + 5;
+    const std::vector<int64_t> table = random_.distinct(starts.back(), pages);
+    const Tensor cache = output(dtype, {pages, page_size, 576});
+    for (size_t item = 0; item < lengths.size(); ++item) {
+      for (int64_t t = 0; t < lengths[item]; t += page_size) {
+        const Tensor page = only(cache, 0, table[starts[item] + t / page_size]);
+        transform(page.sliced(1, 0, std::min(page_size, lengths[item] - t)),
+                  [&](double) { return random_.normal(); });
+      }
+    }
+    const auto batch = std::ssize(lengths);
+    const DType index_type = dtype == DType::float16 ? DType::int64 : DType::int32;
+    return {.q_nope = tensor(dtype, {batch, heads, 512}),
+            .q_pe = tensor(dtype, {batch, heads, 64}),
+            .ckv_cache = cache.sliced(2, 0, 512),
+            .kpe_cache = cache.sliced(2, 512, 576),
+            .kv_indptr = indices(starts, index_type),
+            .kv_indices = indices(table, index_type),
+            .kv_lens = page_size > 1 ? indices(lengths, index_type) : Tensor(),
+            .sm_scale = 0.1F,
+            .output = output(dtype, {batch, heads, 512}),
+            .lse = output(DType::float32, {batch, heads})};
+  }
+
+  static double bound(DType dtype) { return dtype == DType::float32 ? 1e-4 : 1e-2; }
+
+  void run(const MlaDecodeArgs& args) { OpTest::run(mla_decode, mla_decode_workspace_size, args); }
+
+  void expect_right(const MlaDecodeArgs& args) {
+    SCOPED_TRACE(format_text("{} q {} cache {}", to_string(args.q_nope.dtype()),
+                             to_string(args.q_nope.shape()), to_string(args.ckv_cache.shape())));
+    run(args);
+    const reference::AttentionResult expected = reference::mla_decode(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args.output.dtype())));
+    if (args.lse) {
+      EXPECT_TRUE(is_close(args.lse, expected.lse, 1e-5));
+    }
+  }
+};
+
+TEST_P(MlaDecode, TakesAnyHeadsAndPageSize) {
+  for (const DType dtype : kFloatTypes) {
+    for (const auto& [heads, page_size] : {std::pair{1, 64}, {5, 7}, {16, 1}, {20, 16}, {128, 3}}) {
+      expect_right(make(dtype, {1, 130, 17}, heads, page_size));
+    }
+  }
+}
+
+TEST_P(MlaDecode, DividesAnyLengthsAmongAnyThreads) {
+  for (int trial = 0; trial < 24; ++trial) {
+    use_threads(1 + static_cast<int>(random_.below(9)));
+    std::vector<int64_t> lengths(1 + random_.below(8));
+    for (int64_t& length : lengths) length = random_.below(random_.below(3) == 0 ? 300 : 20);
+    MlaDecodeArgs args = make(kFloatTypes[trial % 3], lengths, 3, 1 + random_.below(4));
+    if (trial % 2 == 0) args.lse_base = LseBase::e;
+    if (trial % 5 == 0) args.lse = {};
+    expect_right(args);
+  }
+  use_threads(2);
+  expect_right(make(DType::bfloat16, {3000, 3, 1500}, 2));
+}
+
+TEST_P(MlaDecode, IsUnaffectedByHugeLogits) {
+  for (const DType dtype : kFloatTypes) {
+    for (const double sign : {1, -1}) {
+      const MlaDecodeArgs args = make(dtype, {250, 9});
+      fill(only(args.q_pe, 2, 0), sign * 70);
+      fill(only(args.kpe_cache, 2, 0), 100);
+      expect_right(args);
+    }
+    MlaDecodeArgs peaked = make(dtype, {250, 9});
+    peaked.sm_scale = 10.0F;
+    expect_right(peaked);
+  }
+}
+
+TEST_P(MlaDecode, GivesZeroAndMinusInfinityForNoTokens) {
+  const MlaDecodeArgs args = make(DType::bfloat16, {0, 200, 0, 0, 3, 0});
+  expect_right(args);
+  EXPECT_EQ(values_of(only(args.output, 0, 2)), std::vector<double>(size_t{16} * 512, 0));
+  EXPECT_EQ(values_of(only(args.lse, 0, 5)), std::vector<double>(16, -kInfinity));
+  expect_right(make(DType::bfloat16, {0, 0}));
+  expect_right(make(DType::bfloat16, {}));
+}
+
+TEST_P(MlaDecode, IgnoresTheUnusedEntriesOfAPaddedPageTable) {
+  MlaDecodeArgs args = make(DType::bfloat16, {8, 8}, 16, 4);
+  args.kv_lens = indices({3, 8});
+  fill(only(args.kv_indices, 0, 1), -1);
+  expect_right(args);
+}
+
+TEST_P(MlaDecode, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const DType dtype : kFloatTypes) expect_right(make(dtype, {110, 5}, 16, 2));
+  }
+  MlaDecodeArgs args = make(DType::bfloat16, {40, 5});
+  args.q_nope = repeated(args.q_nope, 1);
+  args.kpe_cache = repeated(args.kpe_cache, 2);
+  expect_right(args);
+}
+
+TEST_P(MlaDecode, TakesMoreThan65535Heads) {
+  constexpr int64_t kBatch = 513;
+  MlaDecodeArgs args = make(DType::bfloat16, {2}, 128);
+  const reference::AttentionResult expected = reference::mla_decode(args);
+  const auto for_all = [](const Tensor& q) {
+    return Tensor(q.data(), q.dtype(), {kBatch, 128, q.shape()[2]}, {0, q.strides()[1], 1});
+  };
+  std::vector<int64_t> starts(kBatch + 1, 0);
+  starts.back() = 2;
+  const bench::HostTensor outputs(DType::bfloat16, {kBatch, 128, 512});
+  args.q_nope = for_all(args.q_nope);
+  args.q_pe = for_all(args.q_pe);
+  args.kv_indptr = indices(starts);
+  args.output = outputs.view();
+  args.lse = output(DType::float32, {kBatch, 128});
+  run(args);
+  EXPECT_TRUE(is_close(only(args.output, 0, kBatch - 1), expected.output, 1e-2));
+  EXPECT_FALSE(has_nan(args.lse));
+}
+
+TEST_P(MlaDecode, KeepsNaNInItsOwnSequenceAndHead) {
+  for (const DType dtype : kFloatTypes) {
+    MlaDecodeArgs args = make(dtype, {201, 7, 101});
+    run(args);
+    const Tensor clean = std::exchange(args.output, output_like(args.output));
+    fill(only(only(args.ckv_cache, 0, reference::read_index(args.kv_indices, 200)), 2, 9), kNaN);
+    fill(only(only(args.q_pe, 0, 2), 1, 0), kNaN);
+    run(args);
+    EXPECT_TRUE(has_nan(only(args.output, 0, 0)));
+    EXPECT_TRUE(has_nan(only(args.lse, 0, 0)));
+    EXPECT_TRUE(is_same(only(args.output, 0, 1), only(clean, 0, 1)));
+    EXPECT_TRUE(has_nan(only(only(args.output, 0, 2), 1, 0)));
+    EXPECT_TRUE(
+        is_same(only(args.output, 0, 2).sliced(1, 1, 16), only(clean, 0, 2).sliced(1, 1, 16)));
+  }
+}
+
+TEST_P(MlaDecode, RefusesABadPageTableBeforeWriting) {
+  const MlaDecodeArgs good = make(DType::bfloat16, {2, 2});
+  const auto refuses = [&](const std::string& text, const auto& spoil) {
+    MlaDecodeArgs args = good;
+    spoil(args);
+    EXPECT_TRUE(is_refused([&] { run(args); }, "mla_decode: " + text));
+  };
+  fill(good.output, 7);
+  refuses("kv_indices[3] must be one of the cache's 9 pages, got 9", [&](auto& a) {
+    a.kv_indices = indices({0, 1, 2, 9});
+  });
+  refuses("kv_indices[0] must be one of the cache's 9 pages, got -1", [&](auto& a) {
+    a.kv_indices = indices({-1, 1, 2, 3});
+  });
+  refuses("kv_indices[1]", [&](auto& a) {
+    a.kv_indices = indices({0, int64_t{1} << 32, 2, 3}, DType::int64);
+  });
+  refuses("kv_indptr must never fall, got 3 then 2", [&](auto& a) {
+    a.kv_indptr = indices({0, 3, 2});
+  });
+  refuses("kv_indptr must stay within the 4 entries", [&](auto& a) {
+    a.kv_indptr = indices({0, 2, 5});
+  });
+  refuses("kv_lens[1] must be from 0 to the 2 tokens", [&](auto& a) {
+    a.kv_lens = indices({2, 3});
+  });
+  refuses("sm_scale must be given", [](auto& a) { a.sm_scale.reset(); });
+  refuses("q_nope must have shape [any, any, 512]", [](auto& a) { a.q_nope = a.q_pe; });
+  EXPECT_EQ(values_of(good.output), std::vector<double>(good.output.elements(), 7));
+}
+
+TEST_P(MlaDecode, MergesShardsIntoTheWhole) {
+  for (const DType dtype : kFloatTypes) {
+    for (const LseBase base : {LseBase::two, LseBase::e}) {
+      MlaDecodeArgs whole = make(dtype, {90}, 4);
+      whole.lse_base = base;
+      const MutableTensor outputs = output(dtype, {3, 4, 512});
+      const MutableTensor lses = output(DType::float32, {3, 4});
+      MlaDecodeArgs shards = whole;  // As three sequences with one query.
+      shards.q_nope = Tensor(whole.q_nope.data(), dtype, {3, 4, 512}, {0, 512, 1});
+      shards.q_pe = Tensor(whole.q_pe.data(), dtype, {3, 4, 64}, {0, 64, 1});
+      shards.kv_indptr = indices({0, 30, 30, 90});
+      shards.output = outputs;
+      shards.lse = lses;
+      run(shards);
+      fill(only(outputs, 0, 1), kNaN);
+      merge_attention(context_, {.outputs = Tensor(outputs.data(), dtype, {3, 1, 4, 512}),
+                                 .lses = Tensor(lses.data(), DType::float32, {3, 1, 4}),
+                                 .lse_base = base,
+                                 .output = whole.output,
+                                 .lse = whole.lse});
+      const reference::AttentionResult expected = reference::mla_decode(whole);
+      EXPECT_TRUE(is_close(whole.output, expected.output, bound(dtype)));
+      EXPECT_TRUE(is_close(whole.lse, expected.lse, 1e-5));
+    }
+  }
+}
+
+TEST_P(MlaDecode, MergesAnySizesAndStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    const int64_t size = 1 + random_.below(1100);
+    const MergeAttentionArgs args{.outputs = tensor(DType::float16, {4, 3, 2, size}),
+                                  .lses = tensor(DType::float32, {4, 3, 2}, uniform(695, 700)),
+                                  .output = output(DType::float32, {3, 2, size}),
+                                  .lse = output(DType::float32, {3, 2})};
+    fill(only(args.lses, 1, 1), -kInfinity);
+    merge_attention(context_, args);
+    const reference::AttentionResult expected = reference::merge_attention(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, 1e-5));
+    EXPECT_TRUE(is_close(args.lse, expected.lse, 1e-6));
+
+    fill(only(only(args.lses, 0, 2), 1, 2), kNaN);
+    merge_attention(context_, args);
+    EXPECT_TRUE(has_nan(only(args.output, 0, 2)));
+    EXPECT_FALSE(has_nan(args.output.sliced(0, 0, 2)));
+  }
+}
+
+SOLKERN_ON_EVERY_BACK_END(MlaDecode);
+
+}  // namespace
+}  // namespace solkern::test

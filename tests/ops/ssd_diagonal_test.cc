@@ -1,0 +1,145 @@
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+class SsdDiagonal : public OpTest {
+ protected:
+  struct Sizes {
+    int64_t batch = 1;
+    int64_t chunks = 2;
+    int64_t length = 64;
+    int64_t heads = 4;
+    int64_t head_size = 64;
+    int64_t groups = 2;
+    int64_t state_size = 64;
+  };
+
+  SsdDiagonalArgs make(DType dtype, const Sizes& s, const RowFill& decay = uniform(-0.02, 0)) {
+    const Extents by_head = {s.batch, s.chunks, s.length, s.heads, s.head_size};
+    const Extents by_group = {s.batch, s.chunks, s.length, s.groups, s.state_size};
+    return {.x = tensor(dtype, by_head),
+            .a = tensor(DType::float32, {s.batch, s.heads, s.chunks, s.length}, decay),
+            .b = tensor(dtype, by_group),
+            .c = tensor(dtype, by_group),
+            .output = output(dtype, by_head)};
+  }
+
+  void run(const SsdDiagonalArgs& args) {
+    OpTest::run(ssd_diagonal, ssd_diagonal_workspace_size, args);
+  }
+
+  void expect_right(const SsdDiagonalArgs& args) {
+    run(args);
+    EXPECT_TRUE(is_close(args.output, reference::ssd_diagonal(args),
+                         args.x.dtype() == DType::float32 ? 1e-4 : 1e-2))
+        << to_string(args.x.dtype()) << to_string(args.x.shape()) << to_string(args.b.shape());
+  }
+};
+
+TEST_P(SsdDiagonal, FollowsTheFormulaAtTheModelsSizes) {
+  for (const DType dtype : kFloatTypes) {
+    for (const int64_t length : {64, 128, 256}) {
+      for (const int64_t size : {64, 128}) {
+        expect_right(make(dtype, {.chunks = 1,
+                                  .length = length,
+                                  .heads = 3,
+                                  .head_size = size,
+                                  .groups = 1,
+                                  .state_size = 192 - size}));
+      }
+    }
+  }
+}
+
+TEST_P(SsdDiagonal, TakesAnySizes) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const int64_t groups = 1 + random_.below(2);
+    expect_right(make(kFloatTypes[trial % 3], {.batch = 1 + random_.below(2),
+                                               .length = 1 + random_.below(80),
+                                               .heads = groups * (1 + random_.below(3)),
+                                               .head_size = 1 + random_.below(140),
+                                               .groups = groups,
+                                               .state_size = 1 + random_.below(140)}));
+  }
+  expect_right(make(DType::bfloat16, {.batch = 0}));
+}
+
+TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
+  for (const DType dtype : kFloatTypes) {
+    for (const double step : {-3e4, -1e9, -kInfinity}) {
+      const SsdDiagonalArgs args = make(dtype, {}, uniform(-0.3, 0));
+      fill(only(args.a, 3, 7), step);
+      expect_right(args);
+      fill(only(args.a, 3, 30), 0.5);
+      expect_right(args);
+    }
+    expect_right(make(dtype, {}, uniform(-1e4, 0)));
+  }
+}
+
+TEST_P(SsdDiagonal, FollowsRisingDecay) {
+  for (const DType dtype : kFloatTypes) {
+    expect_right(make(dtype, {}, uniform(0, 0.1)));
+    // A product of the steps would underflow here, and never come back.
+    const SsdDiagonalArgs args = make(dtype, {});
+    fill(args.a.sliced(3, 10, 12), -44);
+    fill(args.a.sliced(3, 12, 14), 44);
+    fill(args.b.sliced(2, 10, 13), 0);  // These would reach later tokens with a factor of e^44.
+    fill(only(args.x, 2, 13), 0);
+    fill(only(args.b, 2, 13), 0);
+    fill(args.a.sliced(3, 10, 15), 0);
+    fill(args.a.sliced(3, 10, 12), -44);
+    fill(args.a.sliced(3, 12, 14), 44);
+    expect_right(args);
+  }
+}
+
+TEST_P(SsdDiagonal, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const DType dtype : kFloatTypes) expect_right(make(dtype, {}));
+  }
+  SsdDiagonalArgs args = make(DType::bfloat16, {});
+  args.x = repeated(args.x, 4);
+  args.a = repeated(args.a, 3);
+  args.b = repeated(args.b, 3);
+  expect_right(args);
+}
+
+TEST_P(SsdDiagonal, TakesMoreThan65535Heads) {
+  expect_right(make(
+      DType::bfloat16,
+      {.batch = 2100, .chunks = 1, .length = 2, .heads = 32, .head_size = 4, .state_size = 4}));
+}
+
+TEST_P(SsdDiagonal, KeepsNaNInItsOwnChunkAndHead) {
+  for (const DType dtype : kFloatTypes) {
+    SsdDiagonalArgs args = make(dtype, {.length = 61});
+    run(args);
+    const Tensor clean = std::exchange(args.output, output_like(args.output));
+    fill(only(only(args.x, 1, 0), 3, 0), kNaN);
+    fill(only(only(only(args.a, 2, 1), 1, 2), 3, 5), kNaN);
+    run(args);
+    for (int64_t chunk = 0; chunk < 2; ++chunk) {
+      for (int64_t head = 0; head < 4; ++head) {
+        const auto of_head = [&](const Tensor& all) { return only(only(all, 1, chunk), 3, head); };
+        EXPECT_TRUE(head == 2 * chunk ? has_nan(of_head(args.output))
+                                      : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+TEST_P(SsdDiagonal, RefusesBadArguments) {
+  SsdDiagonalArgs args = make(DType::float16, {});
+  args.a = args.a.transposed(1, 2);
+  EXPECT_TRUE(is_refused([&] { run(args); }, "a must have shape [1, 4, 2, 64], got [1, 2, 4, 64]"));
+  EXPECT_TRUE(is_refused([&] { run(make(DType::float16, {.groups = 3})); }, "the groups of b (3)"));
+  EXPECT_TRUE(is_refused([&] { run(make(DType::float16, {.length = 257})); }, "1 to 256, got 257"));
+}
+
+SOLKERN_ON_EVERY_BACK_END(SsdDiagonal);
+
+}  // namespace
+}  // namespace solkern::test

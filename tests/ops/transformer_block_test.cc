@@ -1,0 +1,235 @@
+#include "core/views.h"
+#include "support/number_formats.h"
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+class TransformerBlock : public OpTest {
+ protected:
+  struct Sizes {
+    int64_t batch = 2;
+    int64_t tokens = 110;
+    int64_t width = 64;
+    int64_t heads = 3;
+    int64_t head_size = 24;
+    int64_t context_tokens = 77;
+    int64_t context_width = 40;
+    int64_t hidden = 96;
+  };
+
+  TransformerBlockArgs make(const NumberFormat& format, const Sizes& s) {
+    const DType dtype = format.dtype;
+    const auto norm = [&] {
+      return LayerNorm{tensor(dtype, {s.width}, uniform(0.5, 1.5)),
+                       tensor(dtype, {s.width}, scaled(0.2))};
+    };
+    const auto attention = [&](int64_t source_width, bool has_biases) {
+      const int64_t inner = s.heads * s.head_size;
+      return Attention{.heads = s.heads,
+                       .query = linear(dtype, inner, s.width, has_biases),
+                       .key = linear(dtype, inner, source_width, has_biases),
+                       .value = linear(dtype, inner, source_width, has_biases),
+                       .out = linear(dtype, s.width, inner, true)};
+    };
+    return {.x = tensor(dtype, {s.batch, s.tokens, s.width}),
+            .context = tensor(dtype, {s.batch, s.context_tokens, s.context_width}),
+            .norm1 = norm(),
+            .self_attention = attention(s.width, true),
+            .norm2 = norm(),
+            .cross_attention = attention(s.context_width, false),
+            .norm3 = norm(),
+            .gate = linear(dtype, s.hidden, s.width, true),
+            .up = linear(dtype, s.hidden, s.width, true),
+            .down = linear(dtype, s.width, s.hidden, true),
+            .precision = format.precision,
+            .output = output(dtype, {s.batch, s.tokens, s.width})};
+  }
+
+  static void multiply(const Linear& layer, double factor) {
+    transform(std::get<Tensor>(layer.weight), [=](double value) { return factor * value; });
+  }
+
+  static reference::Array expected(const TransformerBlockArgs& args) {
+    return reference::transformer_block(args, reference::consecutive(0, row_count(args.x)));
+  }
+
+  void run(const TransformerBlockArgs& args) {
+    OpTest::run(transformer_block, transformer_block_workspace_size, args);
+  }
+
+  void expect_right(const TransformerBlockArgs& args, const NumberFormat& format) {
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected(args), format.bound))
+        << format << " x " << to_string(args.x.shape()) << " context "
+        << to_string(args.context.shape());
+  }
+};
+
+TEST_P(TransformerBlock, TakesAnySizes) {
+  const std::array<int64_t, 7> head_sizes = {24, 64, 128, 1, 7, 40, 97};
+  for (int trial = 0; trial < 28; ++trial) {
+    use_threads(1 + trial % 3);
+    const NumberFormat& format = kNumberFormats[trial % 4];
+    TransformerBlockArgs args = make(format, {.batch = 1 + random_.below(2),
+                                              .tokens = 1 + random_.below(trial % 5 == 0 ? 4 : 200),
+                                              .width = 16 + random_.below(80),
+                                              .heads = 1 + random_.below(3),
+                                              .head_size = head_sizes[trial % 7],
+                                              .context_tokens = 1 + random_.below(110),
+                                              .context_width = 1 + random_.below(100),
+                                              .hidden = 1 + random_.below(100)});
+    if (trial % 3 == 0) args.activation = Activation::gelu_tanh;
+    if (trial % 6 == 0) args.norm2 = {};
+    expect_right(args, format);
+  }
+}
+
+TEST_P(TransformerBlock, TakesEmptyTensors) {
+  expect_right(make(kHigh, {.batch = 0}), kHigh);
+  expect_right(make(kHigh, {.tokens = 0}), kHigh);
+  expect_right(make(kHigh, {.context_tokens = 0}), kHigh);
+}
+
+TEST_P(TransformerBlock, TakesPackedWeights) {
+  for (const NumberFormat& format : kNumberFormats) {
+    TransformerBlockArgs args = make(format, {});
+    const reference::Array values = expected(args);
+    const auto pack = [&](Linear& layer) {
+      layer.weight = pack_weight(context_, std::get<Tensor>(layer.weight), format.precision);
+    };
+    for (Attention* attention : {&args.self_attention, &args.cross_attention}) {
+      for (Linear* layer : {&attention->query, &attention->key, &attention->value, &attention->out})
+        pack(*layer);
+    }
+    for (Linear* layer : {&args.gate, &args.down}) pack(*layer);  // `up` stays a tensor.
+    run(args);
+    EXPECT_TRUE(is_close(args.output, values, format.bound)) << format;
+  }
+}
+
+TEST_P(TransformerBlock, NormalisesRowsWhoseMeanIsFarFromZero) {
+  for (const NumberFormat& format : {kHigh, kHighest}) {
+    const TransformerBlockArgs args = make(format, {});
+    transform(args.x, [](double x) { return x + 300; });
+    run(args);
+    // The mean would hide any error.
+    reference::Array values = expected(args);
+    for (int64_t row = 0; row < values.rows(); ++row) {
+      for (double& value : values[row]) value -= 300;
+    }
+    transform(args.output, [](double y) { return y - 300; });
+    EXPECT_TRUE(is_close(args.output, values, format.bound)) << format;
+  }
+}
+
+TEST_P(TransformerBlock, IsAccurateWithLargeLogits) {
+  for (const NumberFormat& format : {kHigh, kHighest, kFloat16}) {
+    for (const double factor : {2.0, 4.0}) {
+      const TransformerBlockArgs args = make(format, {});
+      multiply(args.self_attention.query, factor);
+      multiply(args.cross_attention.query, factor);
+      expect_right(args, format);
+    }
+  }
+}
+
+// A key bias adds the same to all of a query's logits, here more than float16 can hold.
+TEST_P(TransformerBlock, IsUnaffectedByLogitsPastFloat16sRange) {
+  TransformerBlockArgs args = make(kFloat16, {});
+  const auto first_row = [](const Linear& layer) {
+    return only(std::get<Tensor>(layer.weight), 0, 0);
+  };
+  for (const Linear& layer : {args.self_attention.query, args.self_attention.key}) {
+    fill(first_row(layer), 0);
+    fill(only(layer.bias, 0, 0), 260);
+  }
+  expect_right(args, kFloat16);
+}
+
+TEST_P(TransformerBlock, IgnoresMaskedKeys) {
+  for (const NumberFormat& format : kNumberFormats) {
+    for (const double masked : {-1e4, -3e38, -kInfinity}) {
+      TransformerBlockArgs args = make(format, {.tokens = 100, .context_tokens = 210});
+      args.self_attention.key_mask = tensor(format.dtype, {2, 100});
+      const Tensor mask = tensor(DType::float32, {2, 210}, constant(0));
+      args.cross_attention.key_mask = mask;
+      fill(only(mask, 0, 0).sliced(1, 50, 210), masked);
+      fill(only(mask, 0, 1).sliced(1, 0, 120), masked);
+      // Padding may hold anything.
+      transform(only(args.context, 0, 0).sliced(1, 50, 210), [](double x) { return 300 * x; });
+      expect_right(args, format);
+    }
+  }
+}
+
+TEST_P(TransformerBlock, AddsNothingForAQueryWithEveryKeyMasked) {
+  TransformerBlockArgs args = make(kHigh, {});
+  args.cross_attention.key_mask = tensor(DType::float32, {2, 77}, constant(-kInfinity));
+  expect_right(args, kHigh);
+}
+
+TEST_P(TransformerBlock, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const NumberFormat& format : kNumberFormats) {
+      TransformerBlockArgs args = make(format, {.tokens = 9, .context_tokens = 5});
+      args.cross_attention.key_mask = repeated(tensor(format.dtype, {2, 5}), 0);
+      args.context = repeated(args.context, 0);
+      expect_right(args, format);
+    }
+  }
+}
+
+TEST_P(TransformerBlock, TakesMoreThan65535Heads) {
+  TransformerBlockArgs args = make(kHigh, {.batch = 4100,
+                                           .tokens = 1,
+                                           .width = 16,
+                                           .heads = 16,
+                                           .head_size = 2,
+                                           .context_tokens = 2,
+                                           .context_width = 4,
+                                           .hidden = 4});
+  args.cross_attention.key_mask = tensor(DType::float32, {4100, 2});
+  run(args);
+  const std::vector<int64_t> last_rows = reference::consecutive(4090, 10);
+  EXPECT_TRUE(is_close(args.output.sliced(0, 4090, 4100),
+                       reference::transformer_block(args, last_rows), kHigh.bound));
+  EXPECT_FALSE(has_nan(args.output));
+}
+
+TEST_P(TransformerBlock, KeepsNaNInItsOwnBatchItem) {
+  for (const NumberFormat& format : kNumberFormats) {
+    TransformerBlockArgs args = make(format, {.batch = 4, .tokens = 21, .head_size = 21});
+    run(args);
+    const Tensor clean = std::exchange(args.output, output_like(args.output));
+    fill(only(only(only(args.x, 0, 1), 1, 0), 2, 0), kNaN);
+    fill(only(only(only(args.context, 0, 3), 1, 0), 2, 0), kNaN);
+    run(args);
+    for (const int64_t item : {0, 2}) {
+      EXPECT_TRUE(is_same(only(args.output, 0, item), only(clean, 0, item))) << format;
+      EXPECT_TRUE(has_nan(only(only(args.output, 0, item + 1), 1, 20))) << format;
+    }
+  }
+}
+
+TEST_P(TransformerBlock, RefusesBadArguments) {
+  const auto refuses = [&](const std::string& text, const auto& spoil) {
+    TransformerBlockArgs args = make(kHigh, {});
+    spoil(args);
+    EXPECT_TRUE(is_refused([&] { run(args); }, "transformer_block: " + text));
+  };
+  refuses("self_attention.heads must divide the 72 rows",
+          [](auto& a) { a.self_attention.heads = 5; });
+  refuses("cross_attention.key.weight must have shape [72, 40], got [72, 64]",
+          [](auto& a) { a.cross_attention = a.self_attention; });
+  refuses("norm3.bias must have shape [64]", [](auto& a) { a.norm3.bias = a.gate.bias; });
+  refuses("norm_eps must not be negative", [](auto& a) { a.norm_eps = -1; });
+  refuses("self_attention.query's head size must be from 1 to 128, got 129",
+          [&](auto& a) { a = make(kHigh, {.head_size = 129}); });
+}
+
+SOLKERN_ON_EVERY_BACK_END(TransformerBlock);
+
+}  // namespace
+}  // namespace solkern::test
