@@ -51,16 +51,16 @@ class Checker {
   const char* op() const { return op_; }
 
   void input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
-             const Extents& shape) const;
+             const Extents& expected) const;
   void output(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
-              const Extents& shape) const;
+              const Extents& expected) const;
   void optional_input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
-                      const Extents& shape) const {
-    if (tensor) input(name, tensor, dtypes, shape);
+                      const Extents& expected) const {
+    if (tensor) input(name, tensor, dtypes, expected);
   }
   void optional_output(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
-                       const Extents& shape) const {
-    if (tensor) output(name, tensor, dtypes, shape);
+                       const Extents& expected) const {
+    if (tensor) output(name, tensor, dtypes, expected);
   }
 
   void dtype(const ArgumentName& name, DType actual, DTypes expected) const;

@@ -8,7 +8,7 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
 // Rows are packed, and multiplied, in bands of this many.
-inline constexpr int64_t kBandRows = 16 * kTallRows;
+inline constexpr int64_t kBandRows = int64_t{16} * kTallRows;
 
 // Float32 rows in a workspace.
 struct FloatRows {
@@ -34,8 +34,8 @@ class Activations {
     blocks_ = ceil_div(width, block_depth(arithmetic_));
   }
   // `begin` is a multiple of kMostBlockDepth, and so is `end` unless it is the width.
-  void pack(int64_t row, int64_t begin, int64_t end) const;
-  void pack(int64_t row) const { pack(row, 0, width_); }
+  void pack(int64_t index, int64_t begin, int64_t end) const;
+  void pack(int64_t index) const { pack(index, 0, width_); }
 
   int64_t rows() const { return rows_; }
   int64_t width() const { return width_; }

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
 // The softmax advances by this many keys.
-inline constexpr int64_t kKeyBlock = 16 * kTallRows;
+inline constexpr int64_t kKeyBlock = int64_t{16} * kTallRows;
 
 // The L2 norm of a packed query, and of the longest packed key.
 inline constexpr float kPackedHeadNorm = 32700.0F;

@@ -123,7 +123,7 @@ class SsdDiagonal {
 
   HWY_INLINE void prefetch_for_tile(const Head& head, const Head& next, int64_t i,
                                     int64_t column) const {
-    constexpr int64_t kOutputLead = 2 * kCausalRows;
+    constexpr int64_t kOutputLead = int64_t{2} * kCausalRows;
     const int64_t columns = std::min(kPanel, p_.head_size - column);
     if (i + kOutputLead < p_.length) {
       prefetch_rows(head.y.from(i + kOutputLead, column), kCausalRows, columns);
