@@ -85,6 +85,7 @@ struct Problem {
   std::function<BoundCall(const Tensors&)> bind;
   // One for each output. Where all of it would be slow, a sample drawn from `random`.
   std::function<std::vector<Expected>(const Tensors&, Random random)> reference;
+  std::function<double(const Sizes&)> reference_bytes;  // About the most that it holds at once.
   std::function<double(const Sizes&)> flops;
 
   // Optional. What is wrong with a combination of sizes, or nothing.

@@ -30,6 +30,18 @@ void fill_rows(const HostTensor& tensor, const RowFill& fill, const Random& rand
   }
 }
 
+// Only the scalars are set, so it takes no time however large the rest is.
+Tensors allocate(const Problem& problem, const Sizes& sizes) {
+  Tensors tensors;
+  for (const auto* specs : {&problem.inputs, &problem.outputs}) {
+    for (const TensorSpec& spec : *specs) {
+      const auto entry = tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first;
+      if (spec.shape.empty()) entry->second.set(0, 0);
+    }
+  }
+  return tensors;
+}
+
 class Trial {
  public:
   Trial(Context& context, const Problem& problem, const Case& which, uint64_t seed)
@@ -38,11 +50,8 @@ class Trial {
         sizes_(sizes_of(problem, which)),
         tensors_(generate(problem, sizes_, seed)),
         random_(seed) {
-    const size_t workspace_size = problem.bind(tensors_).workspace_size(context);
-    require_memory("the workspace of " + problem.name + " at " + describe(problem, which),
-                   static_cast<double>(workspace_size));
     expected_ = problem.reference(tensors_, random_.split("reference"));
-    workspace_ = Buffer(workspace_size);
+    workspace_ = Buffer(problem.bind(tensors_).workspace_size(context));
   }
 
   void run_once() { problem_.bind(poisoned_outputs()).run(context_, workspace()); }
@@ -120,30 +129,32 @@ bool CaseResult::passed() const {
   return std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Comparison::passed));
 }
 
-void require_feasible(const Problem& problem, const Case& which) {
+size_t workspace_size(const Context& context, const Problem& problem, const Sizes& sizes) {
+  return problem.bind(allocate(problem, sizes)).workspace_size(context);
+}
+
+void require_feasible(const Context& context, const Problem& problem, const Case& which) {
   const Sizes sizes = sizes_of(problem, which);
   const std::string objection = problem.objection ? problem.objection(sizes) : "";
   if (!objection.empty()) fail_argument("{}: {}", problem.name, objection);
-  require_memory(problem.name + " at " + describe(problem, which), tensor_bytes(problem, sizes));
+  const std::string name = problem.name + " at " + describe(problem, which);
+  const double bytes = tensor_bytes(problem, sizes) + problem.reference_bytes(sizes);
+  require_memory(name, bytes);  // Before the sizes are used as integers.
+  require_memory(name, bytes + static_cast<double>(workspace_size(context, problem, sizes)));
 }
 
 Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed) {
   const Random random(seed);
-  Tensors tensors;
+  Tensors tensors = allocate(problem, sizes);
   for (const TensorSpec& spec : problem.inputs) {
-    const auto entry = tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first;
-    if (spec.fill) fill_rows(entry->second, spec.fill, random.split(spec.name));
+    if (spec.fill) fill_rows(tensors.at(spec.name), spec.fill, random.split(spec.name));
   }
   if (problem.finish_inputs) problem.finish_inputs(sizes, random.split("finish"), tensors);
-  for (const TensorSpec& spec : problem.outputs) {
-    tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first->second.poison();
-  }
   return tensors;
 }
 
 CaseResult run_trial(Context& context, const Problem& problem, const Case& which, uint64_t seed,
                      const CpuProbe* probe) {
-  require_feasible(problem, which);
   Trial trial(context, problem, which, seed);
   trial.run_once();
   CaseResult result{which, trial.compare_outputs(), {}};

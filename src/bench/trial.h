@@ -38,8 +38,10 @@ struct CaseResult {
   bool passed() const;
 };
 
-// Throws unless the sizes are valid and their tensors fit in memory. It is quick.
-void require_feasible(const Problem& problem, const Case& which);
+size_t workspace_size(const Context& context, const Problem& problem, const Sizes& sizes);
+
+// Throws unless the sizes are valid and a trial of them fits in memory. It is quick.
+void require_feasible(const Context& context, const Problem& problem, const Case& which);
 
 // Allocates every input and output, and fills the inputs from the seed.
 Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);

@@ -36,12 +36,12 @@ class ProgressLine {
 
 ExitStatus run_suites(const SuiteOptions& options, bool timed) {
   const std::vector<Suite> suites = select_suites(options.problems, options.all, options.cases);
+  Context context = options.device.make_context();
   size_t total = 0;
   for (const Suite& suite : suites) {
-    for (const bench::Case& which : suite.cases) require_feasible(*suite.problem, which);
+    for (const bench::Case& which : suite.cases) require_feasible(context, *suite.problem, which);
     total += suite.cases.size();
   }
-  Context context = options.device.make_context();
   const auto probe = timed ? std::make_unique<bench::CpuProbe>(context) : nullptr;
   if (!options.json) fmt::print("solkern {} on {}\n", version(), describe(context));
 

@@ -10,9 +10,10 @@ namespace solkern::cli {
 
 void DeviceOptions::add_to(CLI::App& command) {
   command.add_option("--device", device_, "Where the kernels run")
-      ->check(CLI::IsMember({"cpu", "cuda"}));
+      ->check(CLI::IsMember({"cpu", "cuda"}).description(""))
+      ->type_name("cpu|cuda");
   command.add_option("--threads", threads_, "CPU threads (default: one for each core)")
-      ->check(CLI::Range(1, kMaxThreads));
+      ->check(CLI::Range(1, kMaxThreads).description(""));
 }
 
 Context DeviceOptions::make_context() const {

@@ -98,6 +98,7 @@ TEST_F(Command, NamesTheCauseOfBadUsage) {
       {"check --case seq_len=1,seq_len=2", "twice"},
       {"check --case num_pages=4,num_kv_indices=5", "at most num_pages"},
       {"bench gated_mlp --case batch_size=9000000000,seq_len=9000000000", "GB of memory"},
+      {"check transformer_block --case batch_size=1,spatial_seq_len=100000000", "GB of memory"},
       {"check --threads 0", "--threads"},
       {"check --seed -1", "--seed"},
       {"check --device tpu", "--device"},

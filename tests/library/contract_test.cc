@@ -118,13 +118,7 @@ TEST_P(Contract, TheWorkspaceGrowsAtMostLinearlyWithTokens) {
       for (const char* axis : {"seq_len", "num_chunks", "num_kv_indices", "spatial_seq_len"}) {
         if (sizes.contains(axis)) sizes[axis] *= times;
       }
-      bench::Tensors tensors;
-      for (const auto* specs : {&problem.inputs, &problem.outputs}) {
-        for (const bench::TensorSpec& spec : *specs) {
-          tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first->second.set(0, 0);
-        }
-      }
-      return problem.bind(tensors).workspace_size(context_);
+      return workspace_size(context_, problem, sizes);
     };
     EXPECT_LE(workspace(300), 10 * workspace(30)) << problem.name;
   }

@@ -4,6 +4,8 @@
 namespace solkern::bench {
 namespace {
 
+constexpr int64_t kMostTokens = 8192;  // That the reference computes.
+
 // The benchmark's inputs have heads before tokens.
 GatedDeltaRuleArgs arguments(const Tensors& tensors) {
   return {.q = view(tensors, "query").transposed(1, 2),
@@ -18,7 +20,6 @@ GatedDeltaRuleArgs arguments(const Tensors& tensors) {
 }
 
 std::vector<Expected> expect(const Tensors& tensors, Random random) {
-  constexpr int64_t kMostTokens = 8192;
   const GatedDeltaRuleArgs all = arguments(tensors);
   const Extents& shape = all.q.shape();
   return {expect_items(random.sample(kMostTokens / shape[1], shape[0]), [&](int64_t item) {
@@ -28,6 +29,10 @@ std::vector<Expected> expect(const Tensors& tensors, Random random) {
     }
     return reference::gated_delta_rule(one).output;
   })};
+}
+
+double reference_bytes(const Sizes& s) {
+  return 64e3 * std::max<double>(size(s, "seq_len"), kMostTokens);
 }
 
 BoundCall bind(const Tensors& tensors) {
@@ -69,6 +74,7 @@ Problem gated_delta_rule_problem() {
       .quick_cases = {2, 1, 0},
       .bind = bind,
       .reference = expect,
+      .reference_bytes = reference_bytes,
       .flops = flops};
 }
 

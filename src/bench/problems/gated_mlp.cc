@@ -5,6 +5,8 @@
 namespace solkern::bench {
 namespace {
 
+constexpr int64_t kMostRows = 256;  // That the reference computes.
+
 GatedMlpArgs arguments(const Tensors& tensors) {
   const Tensor gate_up = view(tensors, "gate_up_weight");
   const int64_t hidden = gate_up.shape()[0] / 2;
@@ -17,7 +19,6 @@ GatedMlpArgs arguments(const Tensors& tensors) {
 }
 
 std::vector<Expected> expect(const Tensors& tensors, Random random) {
-  constexpr int64_t kMostRows = 256;
   const GatedMlpArgs args = arguments(tensors);
   const std::vector<int64_t> rows = random.sample(kMostRows, row_count(args.x));
   return {{rows, reference::gated_mlp(args, rows)}};
@@ -26,6 +27,8 @@ std::vector<Expected> expect(const Tensors& tensors, Random random) {
 double flops(const Sizes& s) {
   return 6 * size(s, "width") * size(s, "hidden") * size(s, "batch_size") * size(s, "seq_len");
 }
+
+double reference_bytes(const Sizes& /*sizes*/) { return 100e3 * kMostRows; }
 
 BoundCall bind(const Tensors& tensors) {
   return bind_call(arguments(tensors), gated_mlp, gated_mlp_workspace_size);
@@ -58,6 +61,7 @@ Problem gated_mlp_problem() {
           .quick_cases = {11, 14, 0},
           .bind = bind,
           .reference = expect,
+          .reference_bytes = reference_bytes,
           .flops = flops};
 }
 

@@ -65,6 +65,10 @@ std::vector<Expected> expect(const Tensors& tensors, Random /*random*/) {
   return {Expected::whole(std::move(result.output)), Expected::whole(std::move(result.lse))};
 }
 
+double reference_bytes(const Sizes& s) {
+  return 140e3 * size(s, "batch_size") + 200 * size(s, "num_kv_indices");
+}
+
 BoundCall bind(const Tensors& tensors) {
   return bind_call(arguments(tensors), mla_decode, mla_decode_workspace_size);
 }
@@ -125,6 +129,7 @@ Problem mla_decode_problem() {
           .quick_cases = {5, 19, 33},
           .bind = bind,
           .reference = expect,
+          .reference_bytes = reference_bytes,
           .flops = flops,
           .objection = object_to_sizes,
           .finish_inputs = draw_pages,

@@ -6,6 +6,8 @@
 namespace solkern::bench {
 namespace {
 
+constexpr int64_t kMostChunks = 64;  // That the reference computes.
+
 // Despite its name, the benchmark uses A_cumsum as each step's log decay.
 SsdDiagonalArgs arguments(const Tensors& tensors) {
   return {.x = view(tensors, "hidden_states"),
@@ -21,7 +23,6 @@ void draw_running_sum(Random& random, reference::Row row) {
 }
 
 std::vector<Expected> expect(const Tensors& tensors, Random random) {
-  constexpr int64_t kMostChunks = 64;
   const SsdDiagonalArgs all = arguments(tensors);
   const int64_t chunks = all.x.shape()[1];
   return {expect_items(random.sample(kMostChunks, all.x.shape()[0] * chunks), [&](int64_t index) {
@@ -35,6 +36,8 @@ std::vector<Expected> expect(const Tensors& tensors, Random random) {
                                     .c = one_chunk(all.c, 1)});
   })};
 }
+
+double reference_bytes(const Sizes& /*sizes*/) { return 12e6 * kMostChunks; }
 
 BoundCall bind(const Tensors& tensors) {
   return bind_call(arguments(tensors), ssd_diagonal, ssd_diagonal_workspace_size);
@@ -80,6 +83,7 @@ Problem ssd_diagonal_problem() {
           .quick_cases = {5, 1, 0},
           .bind = bind,
           .reference = expect,
+          .reference_bytes = reference_bytes,
           .flops = flops};
 }
 

@@ -97,6 +97,10 @@ double flops(const Sizes& s) {
          (tokens * for_token + context * 4 * size(s, "context_width") * inner);
 }
 
+double reference_bytes(const Sizes& s) {
+  return 100e3 * (size(s, "spatial_seq_len") + size(s, "encoder_seq_len"));
+}
+
 BoundCall bind(const Tensors& tensors) {
   return bind_call(arguments(tensors), transformer_block, transformer_block_workspace_size);
 }
@@ -127,6 +131,7 @@ Problem transformer_block_problem() {
           .quick_cases = {4, 9, 10},
           .bind = bind,
           .reference = expect,
+          .reference_bytes = reference_bytes,
           .flops = flops};
 }
 
