@@ -3,6 +3,7 @@ project(solkern VERSION 0.1.0 LANGUAGES CXX)
 
 option(SOLKERN_BUILD_COMMAND "Build the solkern command" ON)
 option(SOLKERN_BUILD_TESTS "Build the tests, which need the command" OFF)
+option(SOLKERN_CUDA "Build what needs nvcc, if it is found: the PTX simulator and its tests" ON)
 option(SOLKERN_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 set(SOLKERN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -17,15 +18,23 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/CpuKernels.cmake)
 
 # What all of the project's own code is built with.
+add_library(solkern_warnings INTERFACE)
+target_compile_options(solkern_warnings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
+if(SOLKERN_WARNINGS_AS_ERRORS)
+  target_compile_options(solkern_warnings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Werror>
+                         $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
+endif()
+
+# What the library and the code that uses its internals are built with.
 add_library(solkern_options INTERFACE)
 target_include_directories(solkern_options INTERFACE include src)
-target_link_libraries(solkern_options INTERFACE hwy::hwy fmt::fmt-header-only OpenMP::OpenMP_CXX)
-target_compile_options(solkern_options INTERFACE -Wall -Wextra -Wshadow
-                       $<$<BOOL:${SOLKERN_WARNINGS_AS_ERRORS}>:-Werror>)
+target_link_libraries(solkern_options INTERFACE solkern_warnings hwy::hwy fmt::fmt-header-only
+                                                OpenMP::OpenMP_CXX)
 if(SOLKERN_SANITIZE)
   target_compile_options(solkern_options INTERFACE -fsanitize=${SOLKERN_SANITIZE}
                          -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -78,4 +87,8 @@ include(cmake/Install.cmake)
 if(SOLKERN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  if(SOLKERN_HAS_CUDA)
+    add_subdirectory(tools/ptxsim)
+    add_subdirectory(tests/ptxsim)
+  endif()
 endif()

@@ -24,7 +24,7 @@ test-slow: test
 test-sanitize:
 	cmake -S . -B build-sanitize -DSOLKERN_BUILD_TESTS=ON -DSOLKERN_SANITIZE=address,undefined \
 	    -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' -DSOLKERN_DEPENDENCY_DIR='$(CURDIR)/build/dependencies' \
-	    $(CMAKE_FLAGS)
+	    -DSOLKERN_CUDA=OFF $(CMAKE_FLAGS)
 	$(call BUILD,build-sanitize) --target solkern_tests
 	$(call CTEST,build-sanitize)
 

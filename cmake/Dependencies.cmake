@@ -6,12 +6,14 @@ set(SOLKERN_DEPENDENCY_DIR "${PROJECT_BINARY_DIR}/dependencies"
     CACHE PATH "Where packages from conda-forge are put; build trees may share it")
 find_program(SOLKERN_CONDA NAMES micromamba mamba conda)
 
-# solkern_require(<CMake package> <least version> CONDA <spec> GIT <repository> <tag> [WITH_RUNTIME])
+# solkern_require(<CMake package> <least version> CONDA <spec> GIT <repository> <tag>
+#                 [WITH_RUNTIME] [HEADERS_ONLY])
 #
 # Each conda package gets a prefix of its own. Unless WITH_RUNTIME is given it comes without conda's
-# C++ and OpenMP runtimes, which would otherwise shadow the compiler's.
+# C++ and OpenMP runtimes, which would otherwise shadow the compiler's. With HEADERS_ONLY, a
+# repository's own build is not run.
 macro(solkern_require package version)
-  cmake_parse_arguments(required "WITH_RUNTIME" "CONDA" "GIT" ${ARGN})
+  cmake_parse_arguments(required "WITH_RUNTIME;HEADERS_ONLY" "CONDA" "GIT" ${ARGN})
   set(required_prefix "${SOLKERN_DEPENDENCY_DIR}/${package}")
   find_package(${package} ${version} CONFIG QUIET HINTS "${required_prefix}")
 
@@ -31,8 +33,13 @@ macro(solkern_require package version)
     list(GET required_GIT 0 required_repository)
     list(GET required_GIT 1 required_tag)
     message(STATUS "Fetching ${required_repository} at ${required_tag}")
+    set(required_subdirectory .)
+    if(required_HEADERS_ONLY)
+      set(required_subdirectory include)
+    endif()
     FetchContent_Declare(${package} GIT_REPOSITORY "https://github.com/${required_repository}.git"
-                         GIT_TAG ${required_tag} GIT_SHALLOW ON SYSTEM)
+                         GIT_TAG ${required_tag} GIT_SHALLOW ON SOURCE_SUBDIR ${required_subdirectory}
+                         SYSTEM)
     FetchContent_MakeAvailable(${package})
   endif()
 endmacro()
@@ -57,4 +64,11 @@ if(SOLKERN_BUILD_COMMAND)
 endif()
 if(SOLKERN_BUILD_TESTS)
   solkern_require(GTest 1.12 CONDA gtest GIT google/googletest v1.17.0 WITH_RUNTIME)
+endif()
+if(SOLKERN_HAS_CUDA)
+  solkern_require(NvidiaCutlass 4 CONDA cutlass=4.3 GIT NVIDIA/cutlass v4.3.5 HEADERS_ONLY)
+  if(NOT TARGET nvidia::cutlass::cutlass)
+    add_library(nvidia::cutlass::cutlass INTERFACE IMPORTED)
+    target_include_directories(nvidia::cutlass::cutlass INTERFACE ${nvidiacutlass_SOURCE_DIR}/include)
+  endif()
 endif()

@@ -1,0 +1,15 @@
+# Sets SOLKERN_HAS_CUDA, and enables the language, if something needs nvcc and it is there.
+set(SOLKERN_HAS_CUDA OFF)
+if(SOLKERN_CUDA AND SOLKERN_BUILD_TESTS)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The GPUs to compile for")
+    enable_language(CUDA)
+    add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)  # CMake 3.25.1 does not know it can.
+    set(CMAKE_CUDA_STANDARD_DEFAULT "")
+    set(SOLKERN_HAS_CUDA ON)
+  else()
+    message(STATUS "No nvcc: the PTX simulator and its tests are left out")
+  endif()
+endif()

@@ -1,0 +1,12 @@
+include(GoogleTest)
+
+file(GLOB ptxsim_test_sources CONFIGURE_DEPENDS *.cc *.cu)
+add_executable(ptxsim_tests ${ptxsim_test_sources})
+target_link_libraries(ptxsim_tests PRIVATE ptxsim solkern_warnings nvidia::cutlass::cutlass
+                                           GTest::gtest_main)
+# With -g, a host access to device memory is reported with its line.
+target_compile_options(ptxsim_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O1;-g1>"
+                       $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+set_target_properties(ptxsim_tests PROPERTIES CUDA_ARCHITECTURES 80-virtual CUDA_RUNTIME_LIBRARY None)
+gtest_discover_tests(ptxsim_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX Ptxsim.
+                     PROPERTIES LABELS ptxsim)

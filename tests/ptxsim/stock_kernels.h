@@ -1,0 +1,34 @@
+// Kernels that other people wrote, used unchanged. All pointers are to device memory.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ptxsim::test {
+
+// d = a·b + c, with float32 sums. a is [m, k] and b is [k, n], both 16-bit; c and d are row-major
+// float32. Leading dimensions are multiples of 8.
+struct Gemm {
+  int m, n, k;
+  const void* a;
+  int lda;
+  const void* b;
+  int ldb;
+  const float* c;
+  float* d;
+};
+
+// CUTLASS's GEMMs for sm_80. In `nt`, a is column-major and b is row-major; `tn` is the reverse.
+bool gemm_float16_tn(const Gemm& gemm);
+bool gemm_float16_nt(const Gemm& gemm);
+bool gemm_bfloat16_tn(const Gemm& gemm);
+bool gemm_bfloat16_nt(const Gemm& gemm);
+
+// CUB's device-wide algorithms. With no scratch they only set its size.
+cudaError_t sum(void* scratch, size_t& scratch_size, const float* values, float* total, int count);
+cudaError_t inclusive_scan(void* scratch, size_t& scratch_size, const int32_t* values,
+                           int32_t* sums, int count);
+
+}  // namespace ptxsim::test

@@ -1,0 +1,19 @@
+// Floats of every width, to and from double, which holds them all exactly.
+#pragma once
+
+#include <cstdint>
+
+#include "parser/syntax.h"
+
+namespace ptxsim {
+
+enum class Rounding { nearest_even, toward_zero, down, up };
+
+// These take the type of one element.
+double decode(uint64_t bits, Type type);
+uint64_t encode(double value, Type type, Rounding rounding = Rounding::nearest_even);
+uint64_t flush_denormal(uint64_t bits, Type type);
+
+double round_to_integer(double value, Rounding rounding);
+
+}  // namespace ptxsim

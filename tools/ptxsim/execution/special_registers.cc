@@ -1,0 +1,42 @@
+#include "execution/special_registers.h"
+
+#include "execution/block.h"
+
+namespace ptxsim {
+namespace {
+
+template <int kAxis>
+uint64_t thread_index(const Warp& warp, int lane) {
+  return unflatten(warp.thread(lane), warp.block().grid().block_shape)[kAxis];
+}
+template <int kAxis>
+uint64_t block_size(const Warp& warp, int /*lane*/) {
+  return warp.block().grid().block_shape[kAxis];
+}
+template <int kAxis>
+uint64_t block_index(const Warp& warp, int /*lane*/) {
+  return unflatten(warp.block().index(), warp.block().grid().shape)[kAxis];
+}
+template <int kAxis>
+uint64_t grid_size(const Warp& warp, int /*lane*/) {
+  return warp.block().grid().shape[kAxis];
+}
+
+uint64_t lane_index(const Warp& /*warp*/, int lane) { return lane; }
+uint64_t lanes_below(const Warp& /*warp*/, int lane) { return (Mask{1} << lane) - 1; }
+uint64_t lanes_from(const Warp& /*warp*/, int lane) { return kAllLanes << lane; }
+
+}  // namespace
+
+SpecialValue find_special_register(std::string_view name) {
+  static const std::map<std::string_view, SpecialValue> registers = {
+      {"%tid.x", thread_index<0>},  {"%tid.y", thread_index<1>},   {"%tid.z", thread_index<2>},
+      {"%ntid.x", block_size<0>},   {"%ntid.y", block_size<1>},    {"%ntid.z", block_size<2>},
+      {"%ctaid.x", block_index<0>}, {"%ctaid.y", block_index<1>},  {"%ctaid.z", block_index<2>},
+      {"%nctaid.x", grid_size<0>},  {"%nctaid.y", grid_size<1>},   {"%nctaid.z", grid_size<2>},
+      {"%laneid", lane_index},      {"%lanemask_lt", lanes_below}, {"%lanemask_ge", lanes_from}};
+  const auto found = registers.find(name);
+  return found != registers.end() ? found->second : nullptr;
+}
+
+}  // namespace ptxsim

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "execution/kernel.h"
+
+namespace ptxsim {
+
+// Null if there is none of this name.
+SpecialValue find_special_register(std::string_view name);
+
+}  // namespace ptxsim

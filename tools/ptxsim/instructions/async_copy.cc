@@ -1,0 +1,69 @@
+// cp.async. A copy poisons its destination when it is issued, and lands only when it is waited for.
+#include "checks/report.h"
+#include "instructions/families.h"
+#include "instructions/memory_modifiers.h"
+
+namespace ptxsim {
+namespace {
+
+Execute issue(Decoder& decoder) {
+  decoder.require({"shared", "shared::cta"});
+  decoder.require({"global"});
+  take_cache_hints(decoder);
+  const Address destination = decoder.address(Space::shared);
+  const Address source = decoder.address(Space::global);
+  const auto bytes = static_cast<int>(decoder.number());
+  decoder.may_write_shared(Space::shared, bytes);
+  std::optional<Predicate> ignores_source;
+  if (decoder.next_is_predicate()) ignores_source = decoder.predicate();
+  const Slot size = decoder.has_operand() ? decoder.source() : decoder.constant(bytes);
+  return [=](Warp& warp, Mask lanes) {
+    const Mask ignoring = ignores_source ? warp.test(*ignores_source) : 0;
+    Lanes source_bytes{};
+    for_each_lane(lanes & ~ignoring, [&](int lane) {
+      source_bytes[lane] = kU32.extend(warp.read(size)[lane]);
+      if (source_bytes[lane] > static_cast<uint64_t>(bytes)) {
+        throw Stop(Fault::undefined_behaviour, "cp.async's source is larger than its copy", lane);
+      }
+    });
+    const Pointers from = access(warp, lanes, source, bytes, Use::read, &source_bytes);
+    const Pointers to = access(warp, lanes, destination, bytes, Use::async_write);
+    for_each_lane(lanes, [&](int lane) {
+      std::memset(to[lane], kPoison, bytes);
+      warp.async_copies().issue(
+          lane, {warp.pc(), to[lane], bytes, from[lane], static_cast<int>(source_bytes[lane])});
+    });
+  };
+}
+
+void wait(Warp& warp, int lane, int64_t newest) {
+  Block& block = warp.block();
+  warp.async_copies().wait(lane, newest, [&](const AsyncCopies::Copy& copy) {
+    std::fill(std::copy_n(copy.source, copy.source_bytes, copy.destination),
+              copy.destination + copy.bytes, std::byte{0});
+    block.races().land(warp.thread(lane), copy.pc, copy.destination - block.shared_memory().data(),
+                       copy.bytes);
+    ++block.grid().progress;
+  });
+}
+
+Execute copy(Decoder& decoder) {
+  decoder.require({"async"});
+  const std::string_view control = decoder.take_any({"commit_group", "wait_group", "wait_all"});
+  if (control.empty()) return issue(decoder);
+  const bool commits = control != "wait_group";
+  const bool waits = control != "commit_group";
+  const int64_t newest = commits ? 0 : decoder.number();
+  return [=](Warp& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      if (commits) warp.async_copies().commit(lane);
+      if (waits) wait(warp, lane, newest);
+    });
+  };
+}
+
+}  // namespace
+
+Family async_copy_instructions() { return {{"cp", copy}}; }
+
+}  // namespace ptxsim

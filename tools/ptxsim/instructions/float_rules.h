@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+
+#include "instructions/decoder.h"
+
+namespace ptxsim {
+
+// How an instruction reads and writes floats of one type.
+struct FloatRules {
+  double read(uint64_t bits) const {
+    return decode(flushes ? flush_denormal(bits, type) : bits, type);
+  }
+
+  uint64_t write(double value) const {
+    if (saturates) value = value > 0 ? std::min(value, 1.0) : 0.0;  // NaN too becomes 0.
+    const uint64_t bits = encode(value, type, rounding);
+    return flushes ? flush_denormal(bits, type) : bits;
+  }
+
+  Type type;
+  bool flushes = false;
+  bool saturates = false;
+  Rounding rounding = Rounding::nearest_even;
+};
+
+}  // namespace ptxsim

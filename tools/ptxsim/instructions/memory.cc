@@ -1,0 +1,68 @@
+// ld, st and fences
+#include "instructions/families.h"
+#include "instructions/memory_modifiers.h"
+
+namespace ptxsim {
+namespace {
+
+Execute load(Decoder& decoder) {
+  const bool polls = take_ordering(decoder);
+  const Space space = decoder.take_space();
+  take_cache_hints(decoder);
+  decoder.take("nc");
+  decoder.take_any({"v2", "v4"});
+  const Type type = decoder.take_type();
+  const std::vector<Slot> targets = decoder.targets();
+  const Address address = decoder.address(space);
+  const int size = type.bytes();
+  return [=](Warp& warp, Mask lanes) {
+    const uint64_t first_address = warp.read(address.base)[std::countr_zero(lanes)];
+    const Pointers from =
+        access(warp, lanes, address, size * static_cast<int>(targets.size()), Use::read);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      Lanes& values = warp.write(targets[i]);
+      for_each_lane(lanes, [&](int lane) {
+        values[lane] = type.extend(read_bytes(from[lane] + i * size, size));
+      });
+    }
+    if (polls) warp.note_poll(first_address);
+  };
+}
+
+Execute store(Decoder& decoder) {
+  take_ordering(decoder);
+  const Space space = decoder.take_space();
+  if (space == Space::param)
+    decoder.unsupported("calls of functions that were not inlined are unknown");
+  take_cache_hints(decoder);
+  decoder.take_any({"v2", "v4"});
+  const Type type = decoder.take_type();
+  const Address address = decoder.address(space);
+  const std::vector<Slot> sources = decoder.sources(type);
+  const int size = type.bytes();
+  const int bytes = size * static_cast<int>(sources.size());
+  decoder.may_write_shared(address.space, bytes);
+  return [=](Warp& warp, Mask lanes) {
+    const Pointers to = access(warp, lanes, address, bytes, Use::write);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Lanes& values = warp.read(sources[i]);
+      for_each_lane(lanes,
+                    [&](int lane) { write_bytes(warp, to[lane] + i * size, values[lane], size); });
+    }
+  };
+}
+
+// membar and fence. They order nothing for the race detector.
+Execute fence(Decoder& decoder) {
+  take_ordering(decoder);
+  decoder.take("gl");
+  return [](Warp&, Mask) {};
+}
+
+}  // namespace
+
+Family memory_instructions() {
+  return {{"ld", load}, {"st", store}, {"membar", fence}, {"fence", fence}};
+}
+
+}  // namespace ptxsim

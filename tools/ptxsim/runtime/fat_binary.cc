@@ -1,0 +1,74 @@
+#include "runtime/fat_binary.h"
+
+#include <cstring>
+
+#include "checks/report.h"
+
+namespace ptxsim {
+namespace {
+
+// NVIDIA does not document these layouts. They are as nvcc 13 writes them.
+struct Wrapper {
+  uint32_t magic;
+  uint32_t version;
+  const char* container;
+};
+
+struct Container {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_bytes;
+  uint64_t bytes;
+};
+
+struct Image {
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_bytes;
+  uint64_t bytes;
+  uint32_t compressed_bytes;
+  uint32_t options_offset;
+  uint32_t code_version;
+  uint32_t capability;
+};
+
+constexpr uint32_t kContainerMagic = 0xBA55ED50;
+constexpr uint16_t kPtxImage = 1;
+
+template <class T>
+T read(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof(value));
+  return value;
+}
+
+}  // namespace
+
+std::string_view find_ptx(const void* wrapper, int capability) {
+  const char* start = read<Wrapper>(wrapper).container;
+  const auto container = read<Container>(start);
+  if (container.magic != kContainerMagic) throw Stop(Fault::unsupported, "the fat binary's format");
+  Image best{};
+  const char* code = nullptr;
+  const char* end = start + container.header_bytes + container.bytes;
+  for (const char* at = start + container.header_bytes; at < end;) {
+    const auto image = read<Image>(at);
+    at += image.header_bytes;
+    if (image.kind == kPtxImage && static_cast<int>(image.capability) <= capability &&
+        image.capability > best.capability) {
+      best = image;
+      code = at;
+    }
+    at += image.bytes;
+  }
+  if (code == nullptr) {
+    throw Stop(Fault::refused_launch,
+               text("the program has no PTX that sm_{} can run", capability));
+  }
+  if (best.compressed_bytes != 0) {
+    throw Stop(Fault::unsupported, "the PTX is compressed; compile with --no-compress");
+  }
+  return {code, strnlen(code, best.bytes)};
+}
+
+}  // namespace ptxsim

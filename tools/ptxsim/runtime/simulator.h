@@ -1,0 +1,86 @@
+// The state behind the CUDA runtime's functions. Every call completes before it returns, so all
+// streams are in order, and calls from several host threads take turns.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "checks/report.h"
+#include "execution/grid.h"
+#include "runtime/device.h"
+
+namespace ptxsim {
+
+// One translation unit's device code.
+struct Binary {
+  const void* wrapper;
+  std::optional<Module> module{};
+  Globals globals{};
+};
+
+struct Function {
+  Binary* binary;
+  std::string symbol;
+  std::optional<Kernel> kernel{};
+  std::optional<int64_t> most_dynamic_shared{};  // Once the program has set it.
+
+  std::string name() const;
+  int64_t dynamic_shared_limit() const;
+};
+
+class Simulator {
+ public:
+  static Simulator& instance();
+
+  // Runs one call of the API. A Stop becomes a report and an error, and any error is remembered.
+  template <class Body>
+  static cudaError_t call(Body body) {
+    Simulator& simulator = instance();
+    const std::scoped_lock lock(simulator.mutex);
+    cudaError_t error = simulator.sticky_error_;
+    try {
+      if (error == cudaSuccess) error = body(simulator);
+    } catch (const Stop& stop) {
+      error = simulator.add_report(stop.report);
+    } catch (const std::bad_alloc&) {
+      error = cudaErrorMemoryAllocation;
+    }
+    if (error != cudaSuccess) last_error = error;
+    return error;
+  }
+
+  // Decodes it on first use. Throws a Stop if it is not a kernel, or cannot be simulated.
+  Function& load(const void* host_function);
+
+  void launch(const void* host_function, dim3 grid, dim3 block, void** arguments,
+              size_t shared_bytes);
+  // Frees all memory, clears errors and reads the environment again.
+  void reset();
+
+  static thread_local cudaError_t last_error;
+  std::mutex mutex;
+  const Device* device = nullptr;
+  DeviceMemory memory;
+  std::list<Binary> binaries;
+  std::map<const void*, Function> functions;
+  std::vector<Report> reports;
+  std::vector<Launch> launches;
+  std::string last_kernel;
+
+ private:
+  Simulator();
+
+  cudaError_t add_report(const Report& report);
+  void record(const Grid& grid);
+
+  uint64_t seed_ = 0;
+  bool prints_counts_ = false;
+  // As on a GPU, a fault in a kernel fails every later call.
+  cudaError_t sticky_error_ = cudaSuccess;
+};
+
+}  // namespace ptxsim
