@@ -18,7 +18,12 @@ struct PartialAttention {
 inline float merge_partial_attention(int64_t parts, FunctionRef<PartialAttention(int64_t)> part,
                                      float bits, int64_t columns, const Matrix& output) {
   float largest = kLowest;
-  for (int64_t i = 0; i < parts; ++i) largest = std::max(largest, part(i).lse);
+  prefetch_rows(output, 1, columns);
+  for (int64_t i = 0; i < parts; ++i) {
+    const PartialAttention partial = part(i);
+    prefetch_rows(partial.output, 1, columns);
+    largest = std::max(largest, partial.lse);
+  }
   const auto weight = [&](float lse) { return exp2(splat((lse - largest) * bits)); };
   Vector total = zeros();
   for (int64_t i = 0; i < parts; ++i) total = total + weight(part(i).lse);

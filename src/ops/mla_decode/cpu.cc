@@ -1,4 +1,4 @@
-// MLA decode on the CPU. Tokens are divided into equal parts (cpu_plan.h), and a task attends over
+// MLA decode on the CPU. Tokens are divided into parts (cpu_plan.h), and a task attends over
 // one part (cpu_attend.h). Sequences that a boundary cut are merged afterwards, in a fixed order.
 #include <numbers>
 

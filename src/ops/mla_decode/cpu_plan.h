@@ -1,4 +1,5 @@
-// How MLA's tokens are divided into parts of equal work, whatever the sequences' lengths.
+// How MLA's tokens are divided into parts that share the work evenly among threads, whatever the
+// sequences' lengths.
 #pragma once
 
 #include <algorithm>
@@ -18,11 +19,14 @@ struct Segment {
 };
 
 // Sequences lie end to end on a line, each followed by a gap that stands for its fixed costs. Parts
-// are equal stretches of that line.
+// are stretches of that line.
 class MlaPlan {
  public:
   MlaPlan(Arena& arena, int threads, const MlaDecodeParams& params)
-      : p_(params), threads_(threads), starts_(arena.take<int64_t>(params.batch + 1)) {}
+      : p_(params),
+        threads_(threads),
+        starts_(arena.take<int64_t>(params.batch + 1)),
+        boundaries_(arena.take<int64_t>(most_parts() + 1)) {}
 
   // A bound that needs no look at the page table.
   int64_t most_parts() const {
@@ -38,6 +42,7 @@ class MlaPlan {
       starts_[item + 1] = starts_[item] + length + kGap;
     }
     parts_ = parts_for(starts_[p_.batch]);
+    place_boundaries();
   }
 
   int64_t parts() const { return parts_; }
@@ -77,9 +82,10 @@ class MlaPlan {
 
  private:
   static constexpr int64_t kGap = 16;
+  static constexpr int64_t kSplitCost = 24;  // Like the gap, in tokens.
   // A thread must earn its waking and the merge. More parts than threads even out a slow core.
   static constexpr int64_t kLeastForThread = 48;
-  static constexpr int64_t kLeastForExtraPart = 1024;
+  static constexpr int64_t kLeastForExtraPart = 768;
   static constexpr int64_t kMostPartsForThread = 6;
 
   int64_t parts_for(int64_t line) const {
@@ -88,12 +94,36 @@ class MlaPlan {
     return rounds > 0 ? rounds * threads_
                       : std::clamp<int64_t>(line / kLeastForThread, 1, threads_);
   }
+
+  // A thread's parts shrink, so that the last ones, which others may wait for, are short.
+  void place_boundaries() {
+    const int64_t line = starts_[p_.batch];
+    const int64_t rounds = ceil_div(parts_, threads_);
+    const auto weight = [&](int64_t part) { return rounds - part % rounds; };
+    const int64_t total = parts_ * (rounds + 1) / 2;
+    const int64_t slack = rounds > 1 ? std::max(line / total / 2, kSplitCost) : kSplitCost;
+    boundaries_[0] = 0;
+    for (int64_t part = 0, done = 0; part < parts_; ++part) {
+      done += weight(part);
+      boundaries_[part + 1] = std::max(boundaries_[part], start_near(line * done / total, slack));
+    }
+  }
+
+  // Moves a boundary to the start of a sequence if one is close, which saves a merge.
+  int64_t start_near(int64_t position, int64_t slack) const {
+    const int64_t* next = std::lower_bound(starts_, starts_ + p_.batch, position);
+    const bool is_next_nearer = next == starts_ || *next - position <= position - next[-1];
+    const int64_t nearest = is_next_nearer ? *next : next[-1];
+    return std::abs(nearest - position) <= slack ? nearest : position;
+  }
+
   int64_t length(int64_t item) const { return starts_[item + 1] - starts_[item] - kGap; }
-  int64_t boundary(int64_t part) const { return starts_[p_.batch] * part / parts_; }
+  int64_t boundary(int64_t part) const { return boundaries_[part]; }
 
   const MlaDecodeParams& p_;
   int64_t threads_;
   int64_t* starts_;
+  int64_t* boundaries_;
   int64_t parts_ = 0;
 };
 
