@@ -17,7 +17,6 @@ class Call {
   }
   static Call to_measure(const char* op, const Context& context) { return {op, context, {}}; }
 
-  const char* op() const { return op_; }
   const Context& context() const { return context_; }
   Isa isa() const { return context_.state().isa; }
   int threads() const { return threads_; }

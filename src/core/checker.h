@@ -42,13 +42,10 @@ inline constexpr DTypes kIndices = DTypes(DType::int32) | DType::int64;
 // In an expected shape, matches any size.
 inline constexpr int64_t kAny = -1;
 
-// Checks the arguments of one call. A message reads "op: argument must <expected>, got <what
-// came>".
+// Checks one call's arguments. A message reads "op: argument must <expected>, got <what came>".
 class Checker {
  public:
   Checker(const char* op, const Context& context) : op_(op), device_(context.device()) {}
-
-  const char* op() const { return op_; }
 
   void input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
              const Extents& expected) const;

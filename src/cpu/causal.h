@@ -9,8 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
-// Triangles are cut into strips of this many columns. A strip starts at the row of its first
-// column.
+// Triangles are cut into strips of this many columns. Each starts on the diagonal.
 inline constexpr int64_t kStrip = 2 * kLanes;
 // The rows of a tile over a triangle. Taller ones would spend more work above the diagonal.
 inline constexpr int kCausalRows = 4;
@@ -51,8 +50,7 @@ class Decay {
     }
   }
 
-  // Calls emit(i, j, first, second) with the strip of row i at column j. Above the diagonal it
-  // is 1.
+  // Calls emit(i, j, first, second) with row i's strip at column j. Above the diagonal it is 1.
   template <class Emit>
   HWY_INLINE void for_each_strip_row(Emit emit) const {
     if (never_rises_) {

@@ -1,7 +1,6 @@
 // A task is one band of rows by one group of columns. A thread's tasks run down a group, so it
 // packs the group's weights once, just before their first use, into a cache of its own; packed
-// weights never travel to memory. Within a task, one block of weights stays in L1 while the band
-// passes it.
+// weights never travel to memory. In a task, a block of weights stays in L1 while the band passes.
 //
 // A few rows would not repay the packing, and read the weights in place (linear_stream.h).
 #include "cpu/linear.h"

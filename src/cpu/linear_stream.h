@@ -1,5 +1,4 @@
-// A linear layer for a few rows: float32 dot products with weight rows that are read in place,
-// once.
+// A linear layer for a few rows: float32 dot products with weights read in place, once.
 #pragma once
 
 #include "cpu/activations.h"

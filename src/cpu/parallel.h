@@ -8,8 +8,7 @@ namespace solkern::cpu {
 
 // Calls work(thread, task) once for each task, with `thread` below `threads`. Each thread takes a
 // run of neighbouring tasks in order, then helps with the others' runs, so a slow core delays
-// little. Meanwhile denormals are flushed to zero; every thread's floating-point mode is restored
-// after.
+// little. Denormals are flushed to zero, and each thread's floating-point mode is restored.
 void parallel_for(int threads, int64_t tasks, FunctionRef<void(int, int64_t)> work);
 
 }  // namespace solkern::cpu

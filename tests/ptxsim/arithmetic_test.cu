@@ -188,8 +188,7 @@ TEST_F(Arithmetic, NarrowFloats) {
   expect_host_results<NarrowFloatExpressions>(floats(26), is_identical);
 }
 
-// CUDA's library builds these from the approximate instructions, with directed rounding and bit
-// tricks.
+// CUDA's library builds these from the approximate instructions, with directed rounding.
 struct LibraryExpressions {
   template <class Put>
   __host__ __device__ void operator()(float a, float b, float c, Put& put) const {

@@ -1,5 +1,4 @@
-// Code that we did not write gives right answers: the evidence that the simulator reads PTX
-// rightly.
+// Code that we did not write gives right answers: the evidence that we read PTX rightly.
 #include <bit>
 #include <numeric>
 #include <random>

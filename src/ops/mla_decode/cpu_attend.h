@@ -5,8 +5,7 @@
 //   output = output·correction + Pᵀ·ckv              [heads, 512]
 //
 // Heads lie along the lanes, so the softmax never reduces across a vector, and cache rows are the
-// left operand, read where they lie. Each row is fetched from memory once, a block ahead of its
-// use.
+// left operand, read where they lie. Each row is fetched from memory once, ahead of its use.
 #pragma once
 
 #include <array>
@@ -82,7 +81,8 @@ class MlaAttention {
     return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
   }
 
-  // Adds left · right to the tile, and keeps the prefetches going at an even pace.
+  // Adds left · right to the tile, and keeps the prefetches going at an even pace. They come
+  // in every other piece; `phase` lets short products take turns.
   template <class AnyTile, class Left, class Right>
   HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right, uint64_t steps,
                                uint64_t phase = 0) const {
@@ -93,8 +93,9 @@ class MlaAttention {
       SOLKERN_UNROLL
       for (int i = 0; i < kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
     }
-    for (uint64_t i = 0; i < steps % kUnrolled; ++i)
+    for (uint64_t i = 0; i < steps % kUnrolled; ++i) {
       tile.template step<Format>(left, right, step + i);
+    }
   }
 
   static Matrix cache_row(const Tensor& cache, const std::byte* row) {
@@ -102,8 +103,7 @@ class MlaAttention {
             cache.strides()[2] * size_of(cache.dtype())};
   }
 
-  // Makes [kLanes heads][pair of words][head][2]. The columns of heads that do not exist are never
-  // used.
+  // Makes [kLanes heads][pair of words][head][2]. Columns past the last head are never used.
   void pack_queries(int64_t item) const {
     const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
     const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});

@@ -1,5 +1,4 @@
-// How MLA's tokens are divided into parts that share the work evenly among threads, whatever the
-// sequences' lengths.
+// How MLA's tokens are shared evenly among threads, whatever the sequences' lengths.
 #pragma once
 
 #include <algorithm>

@@ -1,8 +1,7 @@
 // ldmatrix and mma.sync
 //
 // Fragments are made of 8×8 squares. A square of 16-bit elements is one register in each lane: lane
-// 4r + c holds row r, columns 2c and 2c + 1. A square of float32 is two registers, for those
-// columns.
+// 4r + c holds row r, columns 2c and 2c + 1. A square of float32 takes two registers.
 #include "checks/report.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
