@@ -1,6 +1,6 @@
 # Link this in place of the CUDA runtime. It is test equipment, and is never installed.
 file(GLOB_RECURSE ptxsim_sources CONFIGURE_DEPENDS *.cc)
-add_library(ptxsim STATIC ${ptxsim_sources})
+add_library(ptxsim OBJECT ${ptxsim_sources})
 target_include_directories(ptxsim PUBLIC include PRIVATE .)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_link_libraries(ptxsim PRIVATE solkern_warnings fmt::fmt-header-only ${CMAKE_DL_LIBS})

@@ -89,20 +89,19 @@ bool Block::is_stuck() const {
 
 void Block::report_deadlock(int64_t blocks_not_admitted) const {
   // Warps at a barrier may only be waiting for the one that is really stuck.
-  const Warp* culprit = nullptr;
-  for (const Warp& warp : warps_) {
-    if (!warp.has_exited() &&
-        (culprit == nullptr || (culprit->is_suspended() && !warp.is_suspended()))) {
-      culprit = &warp;
-    }
-  }
-  const auto [reason, lane] = culprit->explain_wait();
+  const auto rank = [](const Warp& warp) {
+    return std::pair(warp.has_exited(), warp.is_suspended());
+  };
+  const Warp& culprit =
+      *std::min_element(warps_.begin(), warps_.end(),
+                        [&](const Warp& a, const Warp& b) { return rank(a) < rank(b); });
+  const auto [reason, lane] = culprit.explain_wait();
   Stop stop(Fault::deadlock, reason);
   if (blocks_not_admitted > 0) {
     stop.report.detail +=
         text(", and {} more blocks do not fit on the device", blocks_not_admitted);
   }
-  locate(stop.report, culprit->thread(lane), culprit->pc());
+  locate(stop.report, culprit.thread(lane), culprit.pc());
   throw Stop(std::move(stop));
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
+#include <cstring>
 #include <new>
 
 #include "checks/report.h"
@@ -20,7 +22,10 @@ DeviceMemory::DeviceMemory() {
 uint64_t DeviceMemory::allocate(size_t size) {
   if (size >= kRange || !is_device_address(next_ + size + 2 * kGap)) throw std::bad_alloc();
   const uint64_t address = next_ + 256;
-  allocations_.try_emplace(address, size, std::byte{kPoison});
+  Allocation allocation{size, {static_cast<std::byte*>(std::malloc(size)), std::free}};
+  if (!allocation.bytes) throw std::bad_alloc();
+  if (size <= INT32_MAX) std::memset(allocation.bytes.get(), kPoison, size);
+  allocations_.emplace(address, std::move(allocation));
   next_ += (size / kGap + 2) * kGap;
   used_ += size;
   return address;
@@ -29,7 +34,7 @@ uint64_t DeviceMemory::allocate(size_t size) {
 bool DeviceMemory::release(uint64_t address) {
   const auto allocation = allocations_.extract(address);
   if (allocation.empty()) return false;
-  used_ -= allocation.mapped().size();
+  used_ -= allocation.mapped().size;
   recent_size_ = 0;
   return true;
 }
@@ -41,12 +46,12 @@ void DeviceMemory::release_all() {
 std::byte* DeviceMemory::search(uint64_t address, size_t size) {
   auto allocation = allocations_.upper_bound(address);
   if (allocation == allocations_.begin()) return nullptr;
-  auto& [start, bytes] = *--allocation;
+  auto& [start, found] = *--allocation;
   const uint64_t offset = address - start;
-  if (offset >= bytes.size() || size > bytes.size() - offset) return nullptr;
+  if (offset >= found.size || size > found.size - offset) return nullptr;
   recent_address_ = start;
-  recent_size_ = bytes.size();
-  recent_bytes_ = bytes.data();
+  recent_size_ = found.size;
+  recent_bytes_ = found.bytes.get();
   return recent_bytes_ + offset;
 }
 
@@ -54,10 +59,10 @@ std::string DeviceMemory::describe(uint64_t address) const {
   if (!is_device_address(address)) return text("{:#x}, which is not device memory", address);
   auto nearest = allocations_.upper_bound(address + kGap / 2);
   if (nearest != allocations_.begin()) {
-    const auto& [start, bytes] = *--nearest;
-    if (address < start + bytes.size() + kGap / 2) {
+    const auto& [start, found] = *--nearest;
+    if (address < start + found.size + kGap / 2) {
       return text("byte {} of an allocation of {} bytes", static_cast<int64_t>(address - start),
-                  bytes.size());
+                  found.size);
     }
   }
   return text("{:#x}, which was freed or is far from any allocation", address);

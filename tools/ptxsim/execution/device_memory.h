@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
-#include <vector>
 
 namespace ptxsim {
 
@@ -14,7 +14,8 @@ class DeviceMemory {
  public:
   DeviceMemory();
 
-  // Poisoned, and aligned to 256 bytes but to no more.
+  // Aligned to 256 bytes but to no more. It is poisoned unless it is 2 GiB or larger: such a one
+  // takes host memory only where it is used.
   uint64_t allocate(size_t size);
   // Returns false unless an allocation starts here.
   bool release(uint64_t address);
@@ -37,12 +38,17 @@ class DeviceMemory {
   static constexpr uint64_t kRange = uint64_t{1} << 42;
   static constexpr uint64_t kGap = uint64_t{1} << 20;
 
+  struct Allocation {
+    size_t size;
+    std::unique_ptr<std::byte, void (*)(void*)> bytes;
+  };
+
   std::byte* search(uint64_t address, size_t size);
 
   uint64_t start_;
   uint64_t next_;
   size_t used_ = 0;
-  std::map<uint64_t, std::vector<std::byte>> allocations_;
+  std::map<uint64_t, Allocation> allocations_;
   uint64_t recent_address_ = 0;
   size_t recent_size_ = 0;
   std::byte* recent_bytes_ = nullptr;

@@ -49,9 +49,7 @@ double round_to_integer(double value, Rounding rounding) {
 uint64_t encode(double value, Type type, Rounding rounding) {
   if (type.width == 64) return std::bit_cast<uint64_t>(value);
   if (std::isnan(value)) return sign_bit(type) - 1;  // The GPU's one NaN.
-  if (type.width == 32 && rounding == Rounding::nearest_even) {
-    return std::bit_cast<uint32_t>(static_cast<float>(value));
-  }
+  if (type.width == 32 && rounding == Rounding::nearest_even) return float32_bits(value);
   const uint64_t sign = std::signbit(value) ? sign_bit(type) : 0;
   if (std::isinf(value)) return sign | infinity_bits(type);
 

@@ -1,6 +1,8 @@
 // Floats of every width, to and from double, which holds them all exactly.
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "parser/syntax.h"
@@ -15,5 +17,10 @@ uint64_t encode(double value, Type type, Rounding rounding = Rounding::nearest_e
 uint64_t flush_denormal(uint64_t bits, Type type);
 
 double round_to_integer(double value, Rounding rounding);
+
+// encode(), for float32 rounded to nearest.
+inline uint64_t float32_bits(double value) {
+  return std::isnan(value) ? INT32_MAX : std::bit_cast<uint32_t>(static_cast<float>(value));
+}
 
 }  // namespace ptxsim

@@ -30,6 +30,7 @@ struct Operation {
   std::optional<Predicate> guard;
   // For instructions that synchronise: in each lane, the lanes that must arrive with it.
   std::optional<Slot> members;
+  int special_functions;  // In each lane.
 };
 
 // Where a special register such as %tid.x gets its value.

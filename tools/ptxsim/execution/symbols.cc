@@ -47,7 +47,10 @@ std::optional<uint64_t> parse_number(const std::string& word, Type type) {
 }
 
 Symbols::Symbols(Kernel& kernel, DeviceMemory& memory, Globals& globals)
-    : kernel_(kernel), memory_(memory), globals_(globals) {
+    : kernel_(kernel),
+      memory_(memory),
+      globals_(globals),
+      registers_(assign_slots(*kernel.entry, kernel.registers)) {
   place_variables();
 }
 
@@ -114,30 +117,16 @@ std::optional<Symbols::Place> Symbols::find_variable(const std::string& name) {
   return places_[name];
 }
 
-Slot Symbols::register_slot(int scope, const std::string& name) {
-  const auto [entry, is_new] = registers_.try_emplace({scope, name}, Slot{kernel_.registers});
-  if (is_new) ++kernel_.registers;
-  return entry->second;
-}
-
 std::optional<Symbols::Register> Symbols::find_register(const std::string& name, int scope) {
-  const std::string_view stem(name.data(), name.find_last_not_of("0123456789") + 1);
-  for (; scope >= 0; scope = kernel_.entry->scopes[scope].parent) {
-    const Scope& names = kernel_.entry->scopes[scope];
-    if (const auto named = names.registers.find(name); named != names.registers.end()) {
-      return Register{register_slot(scope, name), named->second};
-    }
-    const auto numbered = names.numbered_registers.find(stem);
-    if (stem != name && numbered != names.numbered_registers.end()) {
-      return Register{register_slot(scope, name), numbered->second};
-    }
+  if (const std::optional<Declaration> declared = find_declaration(*kernel_.entry, name, scope)) {
+    return Register{registers_.at(declared->name), declared->type};
   }
   const SpecialValue special = find_special_register(name);
   if (special == nullptr && name != "_") return std::nullopt;
-  const bool is_new = !registers_.contains({scope, name});
-  const Slot slot = register_slot(scope, name);
-  if (special != nullptr && is_new) kernel_.special_registers.emplace_back(slot, special);
-  return Register{slot, kU32};
+  const auto [entry, is_new] = registers_.try_emplace({-1, name}, Slot{kernel_.registers});
+  if (is_new) ++kernel_.registers;
+  if (special != nullptr && is_new) kernel_.special_registers.emplace_back(entry->second, special);
+  return Register{entry->second, kU32};
 }
 
 std::optional<int> Symbols::find_label(const std::string& name, int scope) const {

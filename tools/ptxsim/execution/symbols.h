@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "execution/kernel.h"
+#include "execution/register_file.h"
 
 namespace ptxsim {
 
@@ -30,7 +30,6 @@ class Symbols {
   Slot constant(uint64_t value);
 
  private:
-  Slot register_slot(int scope, const std::string& name);
   void place_variables();
   void place(const Variable& variable);
   uint64_t global_address(const Variable& variable);
@@ -38,7 +37,7 @@ class Symbols {
   Kernel& kernel_;
   DeviceMemory& memory_;
   Globals& globals_;
-  std::map<std::pair<int, std::string>, Slot> registers_;
+  std::map<RegisterName, Slot> registers_;
   std::map<uint64_t, Slot> constants_;
   std::map<std::string, Place> places_;
 };

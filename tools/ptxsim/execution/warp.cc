@@ -54,6 +54,8 @@ void Warp::step() {
   ++current_.pc;
   ++counts().warp_instructions;
   const Mask lanes = operation.guard ? current_.lanes & test(*operation.guard) : current_.lanes;
+  counts().special_function_operations +=
+      int64_t{operation.special_functions} * std::popcount(lanes);
   if (lanes != 0) operation.execute(*this, lanes);
 }
 

@@ -173,7 +173,7 @@ Operation Decoder::finish(Execute execute) {
   if (has_operand()) unsupported("it has too many operands");
   std::optional<Predicate> guard;
   if (instruction_.guard) guard = predicate_of(*instruction_.guard);
-  return {std::move(execute), guard, members_};
+  return {std::move(execute), guard, members_, special_functions_};
 }
 
 void Decoder::unsupported(std::string_view why) const {

@@ -52,6 +52,7 @@ class Decoder {
   // The instruction waits for the lanes in this mask, or for the whole warp.
   void waits_for(Slot members) { members_ = members; }
   void waits_for_warp() { members_ = symbols_.constant(kAllLanes); }
+  void counts_special_functions(int in_lane) { special_functions_ = in_lane; }
   void may_write_shared(Space space, int bytes);
   Slot constant(uint64_t value) { return symbols_.constant(value); }
 
@@ -71,6 +72,7 @@ class Decoder {
   std::vector<std::string_view> modifiers_;
   size_t next_operand_ = 0;
   std::optional<Slot> members_;
+  int special_functions_ = 0;
 };
 
 // target = function(sources...), in each active lane.

@@ -19,6 +19,11 @@ FloatRules take_rules(Decoder& decoder) {
 
 template <size_t kSources, class Function>
 Execute arithmetic(Decoder& decoder, const FloatRules& rules, Function function) {
+  if (rules.are_the_hosts()) {
+    return elementwise<kSources>(decoder, rules.type, [=](auto... bits) {
+      return float32_bits(function(std::bit_cast<float>(static_cast<uint32_t>(bits))...));
+    });
+  }
   return elementwise<kSources>(decoder, rules.type, [=](auto... bits) {
     const uint64_t low = rules.write(function(rules.read(bits)...));
     return rules.type.count == 1 ? low
@@ -66,11 +71,8 @@ template <size_t kSources, class Function>
 Execute special(Decoder& decoder, Function function) {
   decoder.take_any({"approx", "full"});
   const FloatRules rules = take_rules(decoder);
-  return [execute = arithmetic<kSources>(decoder, rules, function), count = rules.type.count](
-             Warp& warp, Mask lanes) {
-    warp.counts().special_function_operations += int64_t{count} * std::popcount(lanes);
-    execute(warp, lanes);
-  };
+  decoder.counts_special_functions(rules.type.count);
+  return arithmetic<kSources>(decoder, rules, function);
 }
 
 // The approximate form multiplies by a reciprocal, which it flushes if that is denormal.

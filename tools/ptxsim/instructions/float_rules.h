@@ -18,6 +18,11 @@ struct FloatRules {
     return flushes ? flush_denormal(bits, type) : bits;
   }
 
+  // The usual case, which needs none of the above.
+  bool are_the_hosts() const {
+    return type.width == 32 && !flushes && !saturates && rounding == Rounding::nearest_even;
+  }
+
   Type type;
   bool flushes = false;
   bool saturates = false;

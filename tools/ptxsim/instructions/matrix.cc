@@ -1,4 +1,4 @@
-// ldmatrix and mma.sync
+// ldmatrix, movmatrix and mma.sync
 //
 // Fragments are made of 8×8 squares. A square of 16-bit elements is one register in each lane: lane
 // 4r + c holds row r, columns 2c and 2c + 1. A square of float32 takes two registers.
@@ -56,6 +56,26 @@ Execute load_matrix(Decoder& decoder) {
   };
 }
 
+Execute transpose_matrix(Decoder& decoder) {
+  take_whole_warp(decoder);
+  decoder.require({"m8n8"});
+  decoder.require({"trans"});
+  decoder.require({"b16"});
+  const Slot target = decoder.target();
+  const Slot source = decoder.source();
+  return [=](Warp& warp, Mask lanes) {
+    require_whole_warp(lanes);
+    const Lanes square = warp.read(source);  // A copy, since it may also be the target.
+    const auto element = [&](int row, int column) {
+      return square[4 * row + column / 2] >> column % 2 * 16 & 0xFFFF;
+    };
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      warp.write(target)[lane] =
+          element(column_of(lane) + 1, row_of(lane)) << 16 | element(column_of(lane), row_of(lane));
+    }
+  };
+}
+
 const std::vector<float>& values_of_type(Type type) {
   const auto tabulate = [](Type::Kind kind) {
     std::vector<float> values(1 << 16);
@@ -76,8 +96,8 @@ struct MatrixProduct {
   void operator()(Warp& warp, Mask lanes) const {
     require_whole_warp(lanes);
     const int depth = kSide * static_cast<int>(b.size());
-    float left[kRows][2 * kSide];
-    float right[2 * kSide][kSide];
+    float left[kRows][2 * kSide] = {};
+    float right[2 * kSide][kSide] = {};
     for (int i = 0; i < std::ssize(a); ++i) {
       read_square(warp.read(a[i]), [&](int row, int k, float value) {
         left[i % 2 * kSide + row][i / 2 * kSide + k] = value;
@@ -143,6 +163,8 @@ Execute multiply_matrices(Decoder& decoder) {
 
 }  // namespace
 
-Family matrix_instructions() { return {{"ldmatrix", load_matrix}, {"mma", multiply_matrices}}; }
+Family matrix_instructions() {
+  return {{"ldmatrix", load_matrix}, {"movmatrix", transpose_matrix}, {"mma", multiply_matrices}};
+}
 
 }  // namespace ptxsim

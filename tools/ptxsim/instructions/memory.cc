@@ -1,4 +1,5 @@
-// ld, st and fences
+// ld, st, prefetch and fences
+#include "checks/report.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
 
@@ -52,6 +53,20 @@ Execute store(Decoder& decoder) {
   };
 }
 
+// Hardware ignores a bad address here. It is reported all the same, as a likely mistake.
+Execute prefetch(Decoder& decoder) {
+  decoder.require({"global"});
+  decoder.require({"L2"});
+  return [address = decoder.address(Space::global)](Warp& warp, Mask lanes) {
+    const Lanes addresses = address.evaluate(warp);
+    DeviceMemory& memory = warp.block().grid().memory;
+    for_each_lane(lanes, [&](int lane) {
+      if (memory.find(addresses[lane], 1) != nullptr) return;
+      throw Stop(Fault::out_of_bounds, "a prefetch of " + memory.describe(addresses[lane]), lane);
+    });
+  };
+}
+
 // membar and fence. They order nothing for the race detector.
 Execute fence(Decoder& decoder) {
   take_ordering(decoder);
@@ -62,7 +77,7 @@ Execute fence(Decoder& decoder) {
 }  // namespace
 
 Family memory_instructions() {
-  return {{"ld", load}, {"st", store}, {"membar", fence}, {"fence", fence}};
+  return {{"ld", load}, {"st", store}, {"prefetch", prefetch}, {"membar", fence}, {"fence", fence}};
 }
 
 }  // namespace ptxsim

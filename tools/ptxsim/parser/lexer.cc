@@ -87,7 +87,7 @@ void Lexer::skip_braces() {
 }
 
 void Lexer::fail(std::string_view expected) const {
-  throw Stop(Fault::unsupported, text("expected {}, found \"{}\" before \"{}\"", expected, next_,
+  throw Stop(Fault::unsupported, text(R"(expected {}, found "{}" before "{}")", expected, next_,
                                       rest_.substr(0, std::min<size_t>(rest_.find('\n'), 60))));
 }
 

@@ -1,4 +1,4 @@
-// The runtime's functions for devices, streams and errors.
+// The runtime's functions for devices and errors.
 #include <cstdio>
 #include <utility>
 
@@ -26,13 +26,14 @@ std::map<cudaDeviceAttr, int64_t> attributes_of(const Device& device) {
           {cudaDevAttrL2CacheSize, device.l2_bytes}};
 }
 
-cudaError_t succeed_unless_faulted() {
-  return Simulator::call([](Simulator&) { return cudaSuccess; });
-}
-
 }  // namespace
 
 extern "C" {
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
@@ -88,26 +89,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   });
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  *stream = reinterpret_cast<cudaStream_t>(new char);
-  return succeed_unless_faulted();
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  delete reinterpret_cast<char*>(stream);
-  return succeed_unless_faulted();
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t) { return succeed_unless_faulted(); }
-cudaError_t cudaDeviceSynchronize() { return succeed_unless_faulted(); }
-
 cudaError_t cudaPeekAtLastError() {
-  succeed_unless_faulted();
+  Simulator::status();
   return Simulator::last_error;
 }
 
 cudaError_t cudaGetLastError() {
-  succeed_unless_faulted();
+  Simulator::status();
   return std::exchange(Simulator::last_error, cudaSuccess);
 }
 
@@ -117,6 +105,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorInvalidValue: return "invalid argument";
     case cudaErrorInvalidDevice: return "invalid device ordinal";
     case cudaErrorMemoryAllocation: return "out of memory";
+    case cudaErrorStreamCaptureUnsupported: return "not permitted while a stream is captured";
     case cudaErrorNotSupported: return "the simulator does not support this";
     default: return "the simulator reported a fault";
   }

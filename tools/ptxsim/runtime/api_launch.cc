@@ -6,12 +6,6 @@ using namespace ptxsim;
 namespace {
 
 // What <<<...>>> holds while the kernel's arguments are evaluated.
-struct Configuration {
-  dim3 grid;
-  dim3 block;
-  size_t shared_bytes;
-  cudaStream_t stream;
-};
 thread_local std::vector<Configuration> configurations;
 
 }  // namespace
@@ -57,10 +51,9 @@ cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* host_function) {
 }
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
-                             size_t shared_bytes, cudaStream_t /*stream*/) {
+                             size_t shared_bytes, cudaStream_t stream) {
   return Simulator::call([&](Simulator& simulator) {
-    simulator.launch(function, grid, block, arguments, shared_bytes);
-    return cudaSuccess;
+    return simulator.launch(function, {grid, block, shared_bytes, stream}, arguments);
   });
 }
 

@@ -28,50 +28,98 @@ void* side_of_copy(Simulator& simulator, const void* pointer, size_t count, cuda
   return const_cast<void*>(pointer);
 }
 
+cudaError_t allocate(Simulator& simulator, void** pointer, size_t size) {
+  if (size > simulator.device->memory_bytes - simulator.memory.used())
+    return cudaErrorMemoryAllocation;
+  *pointer = std::bit_cast<void*>(size > 0 ? simulator.memory.allocate(size) : 0);
+  return cudaSuccess;
+}
+
+cudaError_t release(Simulator& simulator, void* pointer) {
+  if (pointer == nullptr || simulator.memory.release(address_of(pointer))) return cudaSuccess;
+  throw Stop(Fault::out_of_bounds, "cudaFree of " + simulator.memory.describe(address_of(pointer)));
+}
+
 }  // namespace
 
 extern "C" {
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
   return Simulator::call([&](Simulator& simulator) {
-    if (size > simulator.device->memory_bytes - simulator.memory.used())
-      return cudaErrorMemoryAllocation;
-    *pointer = std::bit_cast<void*>(size > 0 ? simulator.memory.allocate(size) : 0);
-    return cudaSuccess;
+    const cudaError_t status = simulator.streams.require_no_capture();
+    return status != cudaSuccess ? status : allocate(simulator, pointer, size);
   });
 }
 
 cudaError_t cudaFree(void* pointer) {
   return Simulator::call([&](Simulator& simulator) {
-    if (pointer == nullptr || simulator.memory.release(address_of(pointer))) return cudaSuccess;
-    throw Stop(Fault::out_of_bounds,
-               "cudaFree of " + simulator.memory.describe(address_of(pointer)));
+    const cudaError_t status = simulator.streams.require_no_capture();
+    return status != cudaSuccess ? status : release(simulator, pointer);
   });
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Simulator::call([&](Simulator& simulator) {
-    if (count == 0) return cudaSuccess;
-    std::memmove(side_of_copy(simulator, to, count, kind, cudaMemcpyHostToDevice),
-                 side_of_copy(simulator, from, count, kind, cudaMemcpyDeviceToHost), count);
+    *total = simulator.device->memory_bytes;
+    *free = *total - simulator.memory.used();
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaMemset(void* to, int value, size_t count) {
+// Pools keep nothing, so each allocation from one is fresh.
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps*) {
+  *pool = reinterpret_cast<cudaMemPool_t>(&Simulator::instance().memory);
+  return Simulator::status();
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) {
+  return Simulator::status();
+}
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return Simulator::status(); }
+
+cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t size, cudaMemPool_t,
+                                    cudaStream_t stream) {
   return Simulator::call([&](Simulator& simulator) {
-    if (count > 0) std::memset(device_bytes(simulator, to, count, "a memset"), value, count);
-    return cudaSuccess;
+    const cudaError_t status = allocate(simulator, pointer, size);
+    if (status != cudaSuccess || !simulator.streams.is_capturing(stream)) return status;
+    return simulator.streams.enqueue(stream, [&simulator, memory = *pointer, size] {
+      std::memset(device_bytes(simulator, memory, size, "a graph's memory"), kPoison, size);
+    });
+  });
+}
+
+// A graph's memory lasts until the device is reset.
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  return Simulator::call([&](Simulator& simulator) {
+    return simulator.streams.is_capturing(stream) ? cudaSuccess : release(simulator, pointer);
   });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t count, cudaMemcpyKind kind,
-                            cudaStream_t) {
-  return cudaMemcpy(to, from, count, kind);
+                            cudaStream_t stream) {
+  return Simulator::call([&](Simulator& simulator) {
+    return simulator.streams.enqueue(stream, [=, &simulator] {
+      if (count == 0) return;
+      std::memmove(side_of_copy(simulator, to, count, kind, cudaMemcpyHostToDevice),
+                   side_of_copy(simulator, from, count, kind, cudaMemcpyDeviceToHost), count);
+    });
+  });
 }
 
-cudaError_t cudaMemsetAsync(void* to, int value, size_t count, cudaStream_t) {
-  return cudaMemset(to, value, count);
+cudaError_t cudaMemsetAsync(void* to, int value, size_t count, cudaStream_t stream) {
+  return Simulator::call([&](Simulator& simulator) {
+    return simulator.streams.enqueue(stream, [=, &simulator] {
+      if (count > 0) std::memset(device_bytes(simulator, to, count, "a memset"), value, count);
+    });
+  });
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {
+  return cudaMemcpyAsync(to, from, count, kind, nullptr);
+}
+
+cudaError_t cudaMemset(void* to, int value, size_t count) {
+  return cudaMemsetAsync(to, value, count, nullptr);
 }
 
 }  // extern "C"

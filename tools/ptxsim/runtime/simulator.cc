@@ -1,6 +1,7 @@
 #include "runtime/simulator.h"
 
 #include <cxxabi.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -43,6 +44,8 @@ Simulator& Simulator::instance() {
 }
 
 Simulator::Simulator() {
+  mallopt(M_TRIM_THRESHOLD, INT_MAX);  // Or each block faults its memory in anew.
+  mallopt(M_MMAP_THRESHOLD, 1 << 25);
   reset();
   report_host_accesses();
   std::atexit(fail_if_reports_remain);
@@ -57,6 +60,7 @@ void Simulator::reset() {
   for (auto& [address, function] : functions) function = {function.binary, function.symbol};
   for (Binary& binary : binaries) binary = {binary.wrapper};
   memory.release_all();
+  streams = {};
 }
 
 Function& Simulator::load(const void* host_function) {
@@ -79,20 +83,25 @@ int64_t Function::dynamic_shared_limit() const {
   return most_dynamic_shared.value_or(Device::kSharedWithoutOptIn - kernel->static_shared_bytes);
 }
 
-void Simulator::launch(const void* host_function, dim3 grid_shape, dim3 block_shape,
-                       void** arguments, size_t shared_bytes) {
+cudaError_t Simulator::launch(const void* host_function, const Configuration& configuration,
+                              void** arguments) {
   const Function& function = load(host_function);
   const Kernel& kernel = *function.kernel;
-  last_kernel = function.name();
   Grid grid{kernel,
             memory,
-            to_dim3(grid_shape),
-            to_dim3(block_shape),
-            static_cast<int64_t>(shared_bytes),
+            to_dim3(configuration.grid),
+            to_dim3(configuration.block),
+            static_cast<int64_t>(configuration.shared_bytes),
             std::vector<std::byte>(kernel.parameter_bytes)};
   for (const Kernel::Parameter& parameter : kernel.parameters) {
     std::memcpy(&grid.parameters[parameter.offset], *arguments++, parameter.bytes);
   }
+  return streams.enqueue(configuration.stream, [this, &function, grid] { run(function, grid); });
+}
+
+void Simulator::run(const Function& function, Grid grid) {
+  const Kernel& kernel = grid.kernel;
+  last_kernel = function.name();
   try {
     check_launch(grid, function.dynamic_shared_limit());
     const int64_t resident = device->resident_blocks(

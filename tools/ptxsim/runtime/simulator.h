@@ -12,6 +12,7 @@
 #include "checks/report.h"
 #include "execution/grid.h"
 #include "runtime/device.h"
+#include "runtime/streams.h"
 
 namespace ptxsim {
 
@@ -30,6 +31,13 @@ struct Function {
 
   std::string name() const;
   int64_t dynamic_shared_limit() const;
+};
+
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes;
+  cudaStream_t stream;
 };
 
 class Simulator {
@@ -53,11 +61,16 @@ class Simulator {
     return error;
   }
 
+  // Success, unless a kernel has faulted.
+  static cudaError_t status() {
+    return call([](Simulator&) { return cudaSuccess; });
+  }
+
   // Decodes it on first use. Throws a Stop if it is not a kernel, or cannot be simulated.
   Function& load(const void* host_function);
 
-  void launch(const void* host_function, dim3 grid, dim3 block, void** arguments,
-              size_t shared_bytes);
+  cudaError_t launch(const void* host_function, const Configuration& configuration,
+                     void** arguments);
   // Frees all memory, clears errors and reads the environment again.
   void reset();
 
@@ -65,6 +78,7 @@ class Simulator {
   std::mutex mutex;
   const Device* device = nullptr;
   DeviceMemory memory;
+  Streams streams;
   std::list<Binary> binaries;
   std::map<const void*, Function> functions;
   std::vector<Report> reports;
@@ -75,6 +89,7 @@ class Simulator {
   Simulator();
 
   cudaError_t add_report(const Report& report);
+  void run(const Function& function, Grid grid);
   void record(const Grid& grid);
 
   uint64_t seed_ = 0;
