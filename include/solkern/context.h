@@ -36,16 +36,20 @@ struct Workspace {
 class SOLKERN_API Context {
  public:
   static Context cpu(const CpuOptions& options = {});
-  // `stream` is a cudaStream_t. Throws an ErrorKind::system error that says what is missing if
-  // CUDA cannot be used.
+  // Ops are queued on `stream`, a cudaStream_t, and never wait for it. Throws an ErrorKind::system
+  // error that says what is missing if CUDA cannot be used.
   static Context cuda(int device = 0, void* stream = nullptr);
 
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
   ~Context();
 
+  // For later calls. It has no effect on a CPU context.
+  void set_stream(void* stream);
+
   Device device() const;
   int threads() const;
+  // One of cpu_instruction_sets(), or a GPU's architecture such as "sm_90".
   std::string_view instruction_set() const;
 
   struct State;  // Internal.

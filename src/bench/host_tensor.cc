@@ -18,6 +18,12 @@ void write_element(void* address, DType dtype, double value) {
   }
 }
 
+Views views_of(const Tensors& tensors) {
+  Views views;
+  for (const auto& [name, tensor] : tensors) views.emplace(name, tensor.view());
+  return views;
+}
+
 HostTensor::HostTensor(DType dtype, const Extents& shape)
     : dtype_(dtype),
       shape_(shape),

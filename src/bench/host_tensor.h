@@ -42,6 +42,9 @@ class HostTensor {
 };
 
 using Tensors = std::map<std::string, HostTensor, std::less<>>;
+using Views = std::map<std::string, MutableTensor, std::less<>>;
+
+Views views_of(const Tensors& tensors);
 
 // Writes one element of any dtype, rounded to nearest.
 void write_element(void* address, DType dtype, double value);

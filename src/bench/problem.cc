@@ -85,8 +85,8 @@ double tensor_bytes(const Problem& problem, const Sizes& sizes) {
   return total;
 }
 
-float scalar(const Tensors& tensors, const std::string& name) {
-  return static_cast<float>(reference::read_element(view(tensors, name), {}));
+float scalar(const Views& tensors, const std::string& name) {
+  return static_cast<float>(reference::read_element(tensors.at(name), {}));
 }
 
 Expected expect_items(std::span<const int64_t> items,

@@ -82,9 +82,10 @@ struct Problem {
   std::vector<Case> cases;
   std::vector<size_t> quick_cases;
 
-  std::function<BoundCall(const Tensors&)> bind;
+  // Scalars are read at once, so those are always on the host.
+  std::function<BoundCall(const Views&)> bind;
   // One for each output. Where all of it would be slow, a sample drawn from `random`.
-  std::function<std::vector<Expected>(const Tensors&, Random random)> reference;
+  std::function<std::vector<Expected>(const Views&, Random random)> reference;
   std::function<double(const Sizes&)> reference_bytes;  // About the most that it holds at once.
   std::function<double(const Sizes&)> flops;
 
@@ -108,10 +109,7 @@ Extents shape_of(const TensorSpec& spec, const Sizes& sizes);
 double tensor_bytes(const Problem& problem, const Sizes& sizes);
 
 // For problems' adapters.
-inline MutableTensor view(const Tensors& tensors, const std::string& name) {
-  return tensors.at(name).view();
-}
-float scalar(const Tensors& tensors, const std::string& name);
+float scalar(const Views& tensors, const std::string& name);
 inline double size(const Sizes& sizes, const std::string& name) {
   return static_cast<double>(sizes.at(name));
 }

@@ -1,6 +1,7 @@
 #include "bench/solve.h"
 
 #include "bench/machine.h"
+#include "bench/placement.h"
 #include "core/checker.h"
 
 namespace solkern::bench {
@@ -37,10 +38,10 @@ bool match_shape(const TensorSpec& spec, const Extents& shape, Sizes& sizes) {
 Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
   const Checker check(problem.name.c_str(), context);
   const TensorSpec& first = problem.inputs.front();
-  const DType main_dtype = view(inputs, first.name).dtype();
+  const DType main_dtype = inputs.at(first.name).view().dtype();
   Sizes sizes;
   for (const TensorSpec& spec : problem.inputs) {
-    const Tensor tensor = view(inputs, spec.name);
+    const Tensor tensor = inputs.at(spec.name).view();
     // The op decides which floating-point types may be mixed. A scalar may be any number.
     if (!spec.shape.empty()) {
       check.dtype(spec.name.c_str(), tensor.dtype(),
@@ -58,10 +59,14 @@ Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
     const auto entry = inputs.try_emplace(spec.name, dtype, shape_of(spec, sizes)).first;
     output_bytes += static_cast<double>(entry->second.bytes());
   }
-  const BoundCall call = problem.bind(inputs);
-  require_memory(problem.name, output_bytes + static_cast<double>(call.workspace_size(context)));
-  call.run(context, {});
+  require_memory(problem.name, output_bytes);
+  const std::unique_ptr<Placement> placement = place(context, inputs);
+  const BoundCall call = problem.bind(placement->views());
+  const size_t workspace = call.workspace_size(context);
+  require_memory_on(context, problem.name, static_cast<double>(workspace));
+  call.run(context, placement->workspace(workspace));
 
+  for (const TensorSpec& spec : problem.outputs) placement->bring_back(spec.name);
   Tensors outputs;
   for (const TensorSpec& spec : problem.outputs) outputs.insert(inputs.extract(spec.name));
   return outputs;

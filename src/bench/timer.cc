@@ -1,9 +1,10 @@
-#include "bench/cpu_probe.h"
+#include "bench/timer.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "bench/cuda.h"
 #include "bench/machine.h"
 #include "bench/peaks.h"
 #include "bench/stopwatch.h"
@@ -23,14 +24,37 @@ int64_t flush_bytes(int threads) {
   return round_up(std::clamp(bytes, 128 * kMebibyte, 1024 * kMebibyte), kMebibyte);
 }
 
-}  // namespace
+// A shared CPU's peaks drift, so they are measured beside every sample.
+class CpuTimer : public Timer {
+ public:
+  explicit CpuTimer(const Context& context)
+      : isa_(context.state().isa), threads_(context.threads()), flush_(flush_bytes(threads_)) {
+    std::memset(flush_.data(), 1, flush_.size());  // Untouched pages would all be one page.
+  }
 
-CpuProbe::CpuProbe(const Context& context)
-    : isa_(context.state().isa), threads_(context.threads()), flush_(flush_bytes(threads_)) {
-  std::memset(flush_.data(), 1, flush_.size());  // Untouched pages would all be one page.
-}
+  Protocol protocol() const override {
+    return {.timer = "clock", .warm_ups = 0, .least_samples = 5, .most_samples = 50, .seconds = 1};
+  }
 
-double CpuProbe::measure_rate(Operands operands) const {
+  Sample time(FunctionRef<void()> call, Operands operands) override {
+    const double rate = measure_rate(operands);
+    const double bandwidth = flush_caches();
+    const Stopwatch stopwatch;
+    call();
+    return {1e6 * stopwatch.seconds(), rate, bandwidth};
+  }
+
+ private:
+  double measure_rate(Operands operands) const;
+  // Reads enough memory to evict everything else, and returns the bytes each second of doing so.
+  double flush_caches() const;
+
+  Isa isa_;
+  int threads_;
+  Buffer flush_;
+};
+
+double CpuTimer::measure_rate(Operands operands) const {
   constexpr int64_t kLoopsForThread = 32;
   const Arithmetic narrow =
       operands == Operands::bfloat16 ? Arithmetic::bfloat16 : Arithmetic::int16;
@@ -46,7 +70,7 @@ double CpuProbe::measure_rate(Operands operands) const {
   return best;
 }
 
-double CpuProbe::flush_caches() const {
+double CpuTimer::flush_caches() const {
   const auto bytes = static_cast<int64_t>(flush_.size());
   const Stopwatch stopwatch;
   cpu::parallel_for(threads_, bytes / kMebibyte, [&](int, int64_t piece) {
@@ -54,6 +78,13 @@ double CpuProbe::flush_caches() const {
              [&]<Isa kIsa>() { read_at_peak<kIsa>(flush_.data() + piece * kMebibyte, kMebibyte); });
   });
   return static_cast<double>(bytes) / stopwatch.seconds();
+}
+
+}  // namespace
+
+std::unique_ptr<Timer> make_timer(const Context& context) {
+  if (const cuda::Gpu* gpu = gpu_of(context)) return make_cuda_timer(*gpu);
+  return std::make_unique<CpuTimer>(context);
 }
 
 }  // namespace solkern::bench

@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "bench/cpu_probe.h"
 #include "bench/problem.h"
+#include "bench/score.h"
+#include "bench/timer.h"
 
 namespace solkern::bench {
 
@@ -14,7 +15,7 @@ double quantile(std::vector<double> values, double share);
 
 struct Timing {
   std::vector<double> samples_us;
-  // Measured just before each sample. Like the latency they are medians, so that a machine whose
+  // Like the latency they are medians over the samples, so that a machine whose
   // speed drifts moves both alike.
   double peak_operations = 0;  // each second
   double peak_bytes = 0;
@@ -33,7 +34,10 @@ struct Timing {
 struct CaseResult {
   Case which;
   std::vector<Comparison> outputs;
-  std::optional<Timing> timing;  // Never for a wrong result.
+  std::optional<Timing> timing;     // Never for a wrong result.
+  std::string config{};             // The kernel configurations that a GPU used.
+  std::vector<CaseResult> sweep{};  // The same case with one setting forced at a time.
+  std::optional<ScoredCase> score{};
 
   bool passed() const;
 };
@@ -46,8 +50,13 @@ void require_feasible(const Context& context, const Problem& problem, const Case
 // Allocates every input and output, and fills the inputs from the seed.
 Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);
 
-// Times the case too if there is a probe.
-CaseResult run_trial(Context& context, const Problem& problem, const Case& which, uint64_t seed,
-                     const CpuProbe* probe);
+struct TrialOptions {
+  uint64_t seed = 0;
+  Timer* timer = nullptr;  // If null, the case is only checked.
+  bool sweeps = false;
+};
+
+CaseResult run_trial(Context& context, const Problem& problem, const Case& which,
+                     const TrialOptions& options);
 
 }  // namespace solkern::bench

@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "bench/cuda.h"
 #include "cli/commands.h"
 #include "cli/device_options.h"
 #include "cli/selection.h"
 #include "cli/suite_report.h"
+#include "core/fail.h"
 
 namespace solkern::cli {
 namespace {
@@ -16,6 +18,7 @@ struct SuiteOptions {
   bool all = false;
   int64_t seed = 0;
   bool json = false;
+  bool sweep = false;
   DeviceOptions device;
 };
 
@@ -37,23 +40,28 @@ class ProgressLine {
 ExitStatus run_suites(const SuiteOptions& options, bool timed) {
   const std::vector<Suite> suites = select_suites(options.problems, options.all, options.cases);
   Context context = options.device.make_context();
+  if (options.sweep && bench::gpu_of(context) == nullptr) {
+    fail_argument("--sweep is for the CUDA kernels, not the CPU's");
+  }
   size_t total = 0;
   for (const Suite& suite : suites) {
     for (const bench::Case& which : suite.cases) require_feasible(context, *suite.problem, which);
     total += suite.cases.size();
   }
-  const auto probe = timed ? std::make_unique<bench::CpuProbe>(context) : nullptr;
-  if (!options.json) fmt::print("solkern {} on {}\n", version(), describe(context));
+  const auto timer = timed ? bench::make_timer(context) : nullptr;
+  if (!options.json) print_heading(context, timer.get());
 
   size_t started = 0;
   const auto run_case = [&](const bench::Problem& problem, const bench::Case& which) {
     const ProgressLine progress(
         fmt::format("[{}/{}] {} {}", ++started, total, problem.name, describe(problem, which)));
-    return run_trial(context, problem, which, options.seed, probe.get());
+    return run_trial(context, problem, which,
+                     {static_cast<uint64_t>(options.seed), timer.get(), options.sweep});
   };
   std::vector<SuiteResult> results;
   Json json = machine_json(context);
   json["seed"] = options.seed;
+  if (timed) json["timer"] = timer->protocol().timer;
   bool passed = true;
   for (const Suite& suite : suites) {
     SuiteResult& result = results.emplace_back(SuiteResult{suite.problem, {}});
@@ -82,6 +90,7 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
       ->allow_extra_args(false);
   command.add_option("--seed", options->seed, "For the inputs and the sampled rows (default: 0)")
       ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);
   command.callback([options, timed, &status] { status = run_suites(*options, timed); });

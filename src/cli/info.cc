@@ -2,20 +2,11 @@
 
 #include "bench/machine.h"
 #include "cli/commands.h"
+#include "cli/device_options.h"
 #include "cli/json.h"
 
 namespace solkern::cli {
 namespace {
-
-// Why CUDA cannot be used, or nothing.
-std::string cuda_problem() {
-  try {
-    Context::cuda();
-    return {};
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
 
 void print_info(bool as_json) {
   const Context context = Context::cpu();
@@ -26,12 +17,14 @@ void print_info(bool as_json) {
     Json info = machine_json(context);
     info["devices"] = devices;
     info["instruction_sets"] = cpu_instruction_sets();
+    info["gpu"] = no_cuda.empty() ? machine_json(Context::cuda())["gpu"] : Json();
     print_json(info);
     return;
   }
   fmt::print("solkern          {}\n", version());
   fmt::print("devices          {}{}\n", fmt::join(devices, ", "),
              no_cuda.empty() ? "" : " (" + no_cuda + ")");
+  if (no_cuda.empty()) fmt::print("gpu              {}\n", describe(Context::cuda()));
   fmt::print("cpu              {}\n", bench::cpu_model());
   fmt::print("instruction set  {} (of {})\n", context.instruction_set(),
              fmt::join(cpu_instruction_sets(), ", "));

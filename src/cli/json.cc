@@ -2,15 +2,19 @@
 
 #include <fmt/format.h>
 
+#include "bench/cuda.h"
 #include "bench/machine.h"
 #include "core/fail.h"
 
 namespace solkern::cli {
 
 Json machine_json(const Context& context) {
+  const cuda::Gpu* gpu = bench::gpu_of(context);
   return {{"version", version()},
           {"device", to_string(context.device())},
           {"cpu", bench::cpu_model()},
+          {"gpu", gpu != nullptr ? Json(gpu->card.name) : Json()},
+          {"simulated", bench::is_simulated(context)},
           {"instruction_set", context.instruction_set()},
           {"threads", context.threads()}};
 }

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bench/cuda.h"
+#include "cli/device_options.h"
+
 namespace solkern::cli {
 namespace {
 
@@ -62,7 +65,7 @@ void print_notes(const std::vector<SuiteResult>& suites, bool timed) {
       "Latency is the median with cold caches, and spread the interquartile range. Suites give "
       "geometric means.\n");
   fmt::print(
-      "Share is limit / latency, from peaks measured beside each case: up to {:.0f} GOP/s and "
+      "Share is limit / latency, from peaks measured in this run: up to {:.0f} GOP/s and "
       "{:.1f} GB/s.\n",
       peak_operations / 1e9, peak_bytes / 1e9);
 }
@@ -91,6 +94,14 @@ Json case_json(const Problem& problem, const CaseResult& result, bool timed) {
                  {"peak_gops", timing->peak_operations / 1e9},
                  {"peak_gb_per_s", timing->peak_bytes / 1e9}});
   }
+  if (result.score) {
+    json.update({{"baseline_us", result.score->baseline_us},
+                 {"sol_score", result.score->sol_score()},
+                 {"speedup", result.score->speedup()}});
+  }
+  if (!result.config.empty()) json["config"] = result.config;
+  for (const CaseResult& forced : result.sweep)
+    json["sweep"].push_back(case_json(problem, forced, timed));
   return json;
 }
 
@@ -109,6 +120,28 @@ std::optional<double> SuiteResult::mean(double (Timing::*figure)() const) const 
   return std::exp(logs / static_cast<double>(cases.size()));
 }
 
+std::optional<bench::SuiteScore> SuiteResult::score() const {
+  std::vector<bench::ScoredCase> scored;
+  for (const CaseResult& result : cases) {
+    if (!result.score) return std::nullopt;
+    scored.push_back(*result.score);
+  }
+  return score_suite(scored);
+}
+
+void print_heading(const Context& context, const bench::Timer* timer) {
+  fmt::print("solkern {} on {}\n", version(), describe(context));
+  if (timer == nullptr || bench::gpu_of(context) == nullptr) return;
+  if (bench::is_simulated(context)) {
+    fmt::print("SIMULATED: the times below are the simulator's own, and say nothing of a GPU.\n");
+  }
+  fmt::print(
+      timer->protocol().timer == "cupti"
+          ? fmt::runtime("Timed by CUPTI, from a call's first activity to its last.\n")
+          : fmt::runtime(
+                "Timed by CUDA events, which add a few microseconds: CUPTI could not be used.\n"));
+}
+
 void print_table_head(const Problem& problem, bool timed) {
   fmt::print("\n{}\n", problem.name);
   for (const bench::Axis& axis : problem.axes) fmt::print("  {}", axis.name);
@@ -123,14 +156,16 @@ void print_table_row(const Problem& problem, const CaseResult& result) {
   }
   fmt::print("  {}", accuracy_columns(result));
   if (const std::optional<Timing>& timing = result.timing) {
-    fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {}", duration_text(timing->latency_us()),
+    fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {:<7}", duration_text(timing->latency_us()),
                100 * timing->spread(), timing->limit_share(), bound(*timing));
   }
-  fmt::print("\n");
+  if (result.score) fmt::print("  SOL {:.3f}", result.score->sol_score());
+  fmt::print("{}{}\n", result.config.empty() ? "" : "  ", result.config);
   for (size_t i = 0; i < result.outputs.size(); ++i) {
     if (result.outputs[i].passed()) continue;
     fmt::print("    {}: {}\n", problem.outputs[i].name, result.outputs[i].failure);
   }
+  for (const CaseResult& forced : result.sweep) print_table_row(problem, forced);
   std::fflush(stdout);
 }
 
@@ -150,6 +185,10 @@ void print_summary(const std::vector<SuiteResult>& suites, bool timed) {
       fmt::print(" {:>10} {:>6.2f}", duration_text(*latency),
                  suite.mean(&Timing::limit_share).value_or(0));
     }
+    if (const std::optional<bench::SuiteScore> score = suite.score()) {
+      fmt::print("  SOL score {:.3f}, {:.2f}× reference, {} of {} cases faster", score->sol_score,
+                 score->speedup, score->cases_faster, suite.cases.size());
+    }
     fmt::print("\n");
   }
   fmt::print("\n{} of {} cases passed.\n", passed, cases);
@@ -161,6 +200,11 @@ Json suite_json(const SuiteResult& suite, bool timed) {
   if (timed) {
     json["latency_us"] = or_null(suite.mean(&Timing::latency_us));
     json["limit_share"] = or_null(suite.mean(&Timing::limit_share));
+  }
+  if (const std::optional<bench::SuiteScore> score = suite.score()) {
+    json.update({{"sol_score", score->sol_score},
+                 {"speedup", score->speedup},
+                 {"cases_faster", score->cases_faster}});
   }
   for (const CaseResult& result : suite.cases) {
     json["cases"].push_back(case_json(*suite.problem, result, timed));

@@ -16,8 +16,11 @@ struct SuiteResult {
   bool passed() const;
   // The geometric mean of a figure. There is none unless every case was timed.
   std::optional<double> mean(double (bench::Timing::*figure)() const) const;
+  // Only if every case has a baseline.
+  std::optional<bench::SuiteScore> score() const;
 };
 
+void print_heading(const Context& context, const bench::Timer* timer);
 // Rows are printed as they come, so that a long run shows its results early.
 void print_table_head(const bench::Problem& problem, bool timed);
 void print_table_row(const bench::Problem& problem, const bench::CaseResult& result);

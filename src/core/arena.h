@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,21 +15,27 @@ inline constexpr int64_t kCacheLine = 64;
 class Arena {
  public:
   Arena() = default;
-  explicit Arena(std::byte* aligned_memory) : memory_(aligned_memory) {}
+  explicit Arena(std::byte* aligned_memory, int64_t alignment = kCacheLine)
+      : memory_(aligned_memory), alignment_(alignment) {}
 
   // An array of rows × columns elements.
   template <class T>
   T* take(int64_t rows, int64_t columns = 1) {
-    std::byte* start = memory_ != nullptr ? memory_ + used_ : nullptr;
+    std::byte* start = memory_ != nullptr ? memory_ + next_ : nullptr;
     // Saturates, so that an absurd request fails as too large and never wraps to a small one.
     int64_t count = 0;
     const bool overflowed = __builtin_mul_overflow(rows, columns, &count);
     const auto size = static_cast<int64_t>(sizeof(T));
-    used_ = overflowed || count > (kTooLarge - used_) / size
+    next_ = overflowed || count > (kTooLarge - next_) / size
                 ? kTooLarge
-                : round_up(used_ + count * size, kCacheLine);
+                : round_up(next_ + count * size, alignment_);
+    used_ = std::max(used_, next_);
     return reinterpret_cast<T*>(start);
   }
+
+  // Later arrays take the place of those that were taken since the mark.
+  int64_t mark() const { return next_; }
+  void reuse_from(int64_t mark) { next_ = mark; }
 
   int64_t used() const { return used_; }
 
@@ -36,6 +43,8 @@ class Arena {
   static constexpr int64_t kTooLarge = int64_t{1} << 62;
 
   std::byte* memory_ = nullptr;
+  int64_t alignment_ = kCacheLine;
+  int64_t next_ = 0;
   int64_t used_ = 0;
 };
 

@@ -17,12 +17,18 @@ class Call {
   }
   static Call to_measure(const char* op, const Context& context) { return {op, context, {}}; }
 
+  const char* op() const { return op_; }
   const Context& context() const { return context_; }
+  bool is_on_cuda() const { return context_.state().gpu != nullptr; }
   Isa isa() const { return context_.state().isa; }
   int threads() const { return threads_; }
   bool runs() const { return workspace_.has_value(); }
 
-  // Returns the workspace's size. Kernel(arena, threads, params) takes its arrays, and run() runs.
+  // Aligned, or null if the caller gave none. `size` includes the room to align it.
+  std::byte* supplied_workspace(size_t size, int64_t alignment) const;
+
+  // For the CPU. Returns the workspace's size. Kernel(arena, threads, params) takes its arrays, and
+  // run() runs.
   template <class Kernel, class Params>
   size_t launch(const Params& params) const {
     Arena measured;

@@ -48,8 +48,9 @@ std::string DTypes::text() const {
 void Checker::input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
                     const Extents& expected) const {
   if (!tensor) fail("{} must be given", name.text());
-  if (tensor.device() != device_) {
-    fail("{} must be on {}, got {}", name.text(), to_string(device_), to_string(tensor.device()));
+  if (tensor.device() != context_.device()) {
+    fail("{} must be on {}, got {}", name.text(), to_string(context_.device()),
+         to_string(tensor.device()));
   }
   dtype(name, tensor.dtype(), dtypes);
   shape(name, tensor.shape(), expected);

@@ -36,7 +36,8 @@ class DTypes {
   unsigned bits_;
 };
 
-inline constexpr DTypes kFloats = DTypes(DType::float32) | DType::float16 | DType::bfloat16;
+inline constexpr DTypes kHalves = DTypes(DType::float16) | DType::bfloat16;
+inline constexpr DTypes kFloats = kHalves | DType::float32;
 inline constexpr DTypes kIndices = DTypes(DType::int32) | DType::int64;
 
 // In an expected shape, matches any size.
@@ -45,7 +46,12 @@ inline constexpr int64_t kAny = -1;
 // Checks one call's arguments. A message reads "op: argument must <expected>, got <what came>".
 class Checker {
  public:
-  Checker(const char* op, const Context& context) : op_(op), device_(context.device()) {}
+  Checker(const char* op, const Context& context) : op_(op), context_(context) {}
+
+  const Context& context() const { return context_; }
+  bool is_on_cuda() const { return context_.device().kind == DeviceKind::cuda; }
+  // For operands that are multiplied as they come, which tensor cores do only in 16 bits.
+  DTypes operand_dtypes() const { return is_on_cuda() ? kHalves : kFloats; }
 
   void input(const ArgumentName& name, const Tensor& tensor, DTypes dtypes,
              const Extents& expected) const;
@@ -75,7 +81,7 @@ class Checker {
 
  private:
   const char* op_;
-  Device device_;
+  const Context& context_;
 };
 
 // A shape of the tensor's rank (at least 1) that matches any sizes.

@@ -19,12 +19,9 @@ Context Context::cpu(const CpuOptions& options) {
   std::string_view name = options.instruction_set;
   const char* from_environment = std::getenv("SOLKERN_INSTRUCTION_SET");
   if (name.empty() && from_environment != nullptr) name = from_environment;
-  return Context(std::make_unique<State>(
-      State{.threads = options.threads, .isa = choose_instruction_set(name)}));
-}
-
-Context Context::cuda(int device, void* /*stream*/) {
-  fail_system("cannot use cuda:{}: this build of solkern has no CUDA back end", device);
+  const Isa isa = choose_instruction_set(name);
+  return Context(std::make_unique<State>(State{
+      .threads = options.threads, .isa = isa, .instruction_set = std::string(to_string(isa))}));
 }
 
 Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -38,6 +35,6 @@ int Context::threads() const {
   return state_->threads > 0 ? state_->threads : std::min(omp_get_max_threads(), kMaxThreads);
 }
 
-std::string_view Context::instruction_set() const { return to_string(state_->isa); }
+std::string_view Context::instruction_set() const { return state_->instruction_set; }
 
 }  // namespace solkern

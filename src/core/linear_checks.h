@@ -8,18 +8,19 @@
 
 namespace solkern {
 
-// The precision that a call really has: `highest` unless it asks for `high` on float32 tensors.
+// The precision that a call on the CPU really has: `highest` unless it asks for `high` on float32
+// tensors.
 constexpr Precision effective_precision(DType dtype, std::optional<Precision> precision) {
   return dtype == DType::float32 ? precision.value_or(Precision::highest) : Precision::highest;
 }
 
+// The same for either device. On CUDA, float32 tensors have only `high`.
+Precision checked_precision(const Checker& check, DType dtype, std::optional<Precision> precision);
+
 class LinearChecker {
  public:
-  LinearChecker(const Checker& check, Isa isa, DType dtype, std::optional<Precision> precision)
-      : check_(check),
-        isa_(isa),
-        dtype_(dtype),
-        precision_(effective_precision(dtype, precision)) {}
+  LinearChecker(const Checker& check, DType dtype, std::optional<Precision> precision)
+      : check_(check), dtype_(dtype), precision_(checked_precision(check, dtype, precision)) {}
 
   // Returns the layer's outputs, which `outputs` may leave open as kAny.
   int64_t layer(const ArgumentName& name, const Linear& linear, int64_t outputs,
@@ -27,11 +28,12 @@ class LinearChecker {
 
  private:
   const Checker& check_;
-  Isa isa_;
   DType dtype_;
   Precision precision_;
 };
 
+// Kernels count rows and columns in 32 bits on CUDA.
+void check_count(const Checker& check, const ArgumentName& name, int64_t count);
 void check_weight_sizes(const Checker& check, const ArgumentName& name, const Extents& shape);
 
 }  // namespace solkern

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "core/buffer.h"
-#include "core/instruction_set.h"
 #include "solkern/linear.h"
 
 namespace solkern {
@@ -12,11 +11,13 @@ namespace solkern {
 enum class Arithmetic { float32, bfloat16, int16 };
 
 struct PackedWeight::State {
-  Isa isa{};
+  Device device{};
+  std::string instruction_set{};
   DType dtype{};
   Extents shape{};
   Precision precision{};
   Buffer memory{};
+  std::shared_ptr<std::byte> device_memory{};
 };
 
 inline const PackedWeight::State* packed_state(const Linear& linear) {

@@ -63,7 +63,7 @@ TEST_F(Comparer, RejectsOneWrongTileThatTheElementRuleAllows) {
 bench::CaseResult time_failing_kernel(int first_wrong) {
   bench::Problem problem = shrunk("gated_mlp");
   int calls = 0;
-  problem.bind = [&, real = problem.bind](const bench::Tensors& tensors) {
+  problem.bind = [&, real = problem.bind](const bench::Views& tensors) {
     bench::BoundCall call = real(tensors);
     call.run = [&, run = call.run](Context& context, Workspace workspace) {
       if (calls++ < first_wrong) run(context, workspace);
@@ -71,8 +71,7 @@ bench::CaseResult time_failing_kernel(int first_wrong) {
     return call;
   };
   Context context = Context::cpu();
-  const bench::CpuProbe probe(context);
-  return run_trial(context, problem, problem.cases[0], 0, &probe);
+  return run_trial(context, problem, problem.cases[0], {.timer = bench::make_timer(context).get()});
 }
 
 TEST(Trial, GivesNoTimeForAWrongResult) {
@@ -91,7 +90,7 @@ TEST(Trial, InputsDependOnlyOnTheSeedAndSurviveMoves) {
     for (const int64_t offset : offsets) {
       for (auto& named : tensors) named.second.move_to(offset);
     }
-    return problem.reference(tensors, bench::Random(0))[0].values.values();
+    return problem.reference(views_of(tensors), bench::Random(0))[0].values.values();
   };
   EXPECT_TRUE(result(1, {}) == result(1, {2048, 256, 1024}));
   EXPECT_FALSE(result(1, {}) == result(2, {}));

@@ -5,6 +5,7 @@
 #include "support/command_test.h"
 #include "support/op_test.h"
 #include "support/small_problems.h"
+#include "support/vectors.h"
 
 namespace solkern::test {
 namespace {
@@ -43,29 +44,24 @@ class RunCommand : public CommandTest {
 TEST_F(RunCommand, ReproducesTheBenchmarksVectors) {
   if (!fs::exists(kSharedProblems)) GTEST_SKIP() << kSharedProblems << " is absent";
   for (const bench::Problem& problem : bench::problems()) {
-    const fs::path path = fs::path(kSharedProblems) / "vectors" / (problem.name + ".safetensors");
-    bench::SafetensorsReader vectors(path);
+    bench::SafetensorsReader vectors(vectors_path(problem));
     bench::Tensors tensors;
     for (const auto* specs : {&problem.inputs, &problem.outputs}) {
       for (const bench::TensorSpec& spec : *specs)
         tensors.emplace(spec.name, vectors.read(spec.name));
     }
-    const std::vector<bench::Expected> ours = problem.reference(tensors, bench::Random(0));
+    const std::vector<bench::Expected> ours =
+        problem.reference(views_of(tensors), bench::Random(0));
+    for (size_t i = 0; i < ours.size(); ++i) {
+      const Tensor theirs = tensors.at(problem.outputs[i].name).view();
+      EXPECT_EQ(compare(theirs, ours[i], problem.tolerance).failure, "");
+    }
     for (const std::string& set : cpu_instruction_sets()) {
-      SCOPED_TRACE(problem.name + " on " + set);
+      SCOPED_TRACE(set);
       const std::string arguments =
-          format_text("run {} --inputs '{}' --output out", problem.name, path.string());
+          format_text("run {} --inputs '{}' --output out", problem.name, vectors_path(problem));
       ASSERT_EQ(solkern(arguments, "SOLKERN_INSTRUCTION_SET=" + set).status, 0);
-      bench::SafetensorsReader written(folder_ / "out");
-      for (size_t i = 0; i < ours.size(); ++i) {
-        const Tensor theirs = view(tensors, problem.outputs[i].name);
-        const bench::HostTensor actual = written.read(problem.outputs[i].name);
-        EXPECT_EQ(actual.view().shape(), theirs.shape());
-        EXPECT_EQ(actual.view().dtype(), theirs.dtype());
-        const auto expected = bench::Expected::whole(reference::read_all(theirs));
-        EXPECT_EQ(compare(actual.view(), expected, problem.tolerance).failure, "");
-        EXPECT_EQ(compare(theirs, ours[i], problem.tolerance).failure, "");
-      }
+      expect_the_vectors_outputs(problem, folder_ / "out");
     }
   }
 }
@@ -80,8 +76,8 @@ TEST_F(RunCommand, TakesSizesAndDtypesFromTheFile) {
   ASSERT_EQ(run_on(tensors).status, 0);
   const bench::HostTensor output = bench::SafetensorsReader(folder_ / "out").read("output");
   EXPECT_EQ(output.view().dtype(), DType::float16);
-  EXPECT_TRUE(
-      is_close(output.view(), problem_.reference(tensors, bench::Random(0))[0].values, 1e-3));
+  EXPECT_TRUE(is_close(output.view(),
+                       problem_.reference(views_of(tensors), bench::Random(0))[0].values, 1e-3));
 }
 
 TEST_F(RunCommand, NamesAWrongTensor) {

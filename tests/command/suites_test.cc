@@ -102,6 +102,8 @@ TEST_F(Command, NamesTheCauseOfBadUsage) {
       {"check --threads 0", "--threads"},
       {"check --seed -1", "--seed"},
       {"check --device tpu", "--device"},
+      {"bench --sweep", "--sweep is for the CUDA kernels"},
+      {"bench --config mla_tile=16x3", "--config is for the CUDA kernels"},
       {"run gated_mlp --inputs x", "--output is required"}};
   for (const auto& [arguments, text] : mistakes) {
     const Outcome outcome = solkern(arguments);

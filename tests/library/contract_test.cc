@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "bench/cuda.h"
 #include "bench/trial.h"
 #include "core/context_state.h"
 #include "support/op_test.h"
@@ -27,41 +28,48 @@ namespace {
 // One problem's inputs, and the call that solves it.
 class Job {
  public:
-  explicit Job(const bench::Problem& full)
+  Job(const Context& context, const bench::Problem& full)
       : problem_(shrunk(full.name)),
         tensors_(generate(problem_, sizes_of(problem_, problem_.cases[0]), 1)),
-        call_(problem_.bind(tensors_)) {}
+        placement_(place(context, tensors_)),
+        call_(problem_.bind(placement_->views())) {}
 
   const bench::BoundCall& call() const { return call_; }
+  Workspace workspace(size_t size) const { return placement_->workspace(size); }
 
   std::vector<double> result(Context& context) const {
-    const bench::HostTensor& output = tensors_.at(problem_.outputs[0].name);
-    output.poison();
+    const std::string& name = problem_.outputs[0].name;
+    placement_->poison(name);
     call_.run(context, {});
-    return values_of(output.view());
+    placement_->bring_back(name);
+    return values_of(tensors_.at(name).view());
   }
 
  private:
   bench::Problem problem_;
   bench::Tensors tensors_;
+  std::unique_ptr<bench::Placement> placement_;
   bench::BoundCall call_;
 };
 
+class CpuContract : public OpTest {};
 class Contract : public OpTest {};
 
 TEST_P(Contract, ASuppliedWorkspaceMeansNoAllocation) {
   for (const bench::Problem& problem : bench::problems()) {
-    const Job job(problem);
     const int64_t at_first = allocations;
-    std::vector<std::byte> memory(job.call().workspace_size(context_));
+    const Job job(context_, problem);
+    const Workspace workspace = job.workspace(job.call().workspace_size(context_));
     const int64_t before = allocations;
     ASSERT_GT(before, at_first) << "allocations are not being counted";
-    job.call().run(context_, {memory.data(), memory.size()});
-    EXPECT_EQ(allocations, before) << problem.name;
+    job.call().run(context_, workspace);
+    if (!bench::is_simulated(context_)) {
+      EXPECT_EQ(allocations, before) << problem.name;
+    }
     EXPECT_EQ(context_.state().workspace.size(), 0U) << problem.name;
     EXPECT_TRUE(is_refused(
         [&] {
-          job.call().run(context_, {memory.data(), memory.size() - 1});
+          job.call().run(context_, {workspace.data, workspace.size - 1});
         },
         problem.name + ": workspace must have at least"));
   }
@@ -69,21 +77,22 @@ TEST_P(Contract, ASuppliedWorkspaceMeansNoAllocation) {
 
 TEST_P(Contract, SeparateContextsGiveTheSameBitsFromSeparateThreads) {
   for (const bench::Problem& problem : bench::problems()) {
-    const std::vector<double> expected = Job(problem).result(context_);
+    const std::vector<double> expected = Job(context_, problem).result(context_);
     const auto repeat = [&] {
-      Context own = Context::cpu({.threads = 3, .instruction_set = GetParam()});
-      const Job job(problem);
-      for (int i = 0; i < 3; ++i) EXPECT_TRUE(job.result(own) == expected) << problem.name;
+      Context own = make_context(GetParam());
+      const Job job(own, problem);
+      for (int i = 0; i < trials(3, 1); ++i)
+        EXPECT_TRUE(job.result(own) == expected) << problem.name;
     };
     const std::jthread other(repeat);
     repeat();
   }
 }
 
-TEST_P(Contract, TheCallersFloatingPointModeIsNeitherUsedNorChanged) {
+TEST_P(CpuContract, TheCallersFloatingPointModeIsNeitherUsedNorChanged) {
   for (const int threads : {1, 3}) {
     use_threads(threads);
-    const Job job(bench::find_problem("transformer_block"));
+    const Job job(context_, bench::find_problem("transformer_block"));
     const std::vector<double> expected = job.result(context_);
     std::fesetround(FE_UPWARD);
     const std::vector<double> actual = job.result(context_);
@@ -100,7 +109,7 @@ TEST_P(Contract, TheCallersFloatingPointModeIsNeitherUsedNorChanged) {
 }
 
 // Arithmetic on them is what would be slow.
-TEST_P(Contract, DenormalsAreReadAsZero) {
+TEST_P(CpuContract, DenormalsAreReadAsZero) {
   const SsdDiagonalArgs args{.x = tensor(DType::float32, {1, 1, 8, 6, 8}, constant(1e-40)),
                              .a = tensor(DType::float32, {1, 6, 1, 8}, constant(0)),
                              .b = tensor(DType::float32, {1, 1, 8, 1, 8}, constant(1e4)),
@@ -125,6 +134,7 @@ TEST_P(Contract, TheWorkspaceGrowsAtMostLinearlyWithTokens) {
 }
 
 SOLKERN_ON_EVERY_BACK_END(Contract);
+SOLKERN_ON_EVERY_CPU(CpuContract);
 
 }  // namespace
 }  // namespace solkern::test

@@ -32,6 +32,8 @@ class GatedDeltaRule : public OpTest {
             .final_state = output(DType::float32, state)};
   }
 
+  int largest_key() const { return is_on_cuda() ? 128 : 256; }
+
   static double bound(const GatedDeltaRuleArgs& args) {
     return args.q.dtype() == DType::float32 ? 1e-4 : 1.5e-2;
   }
@@ -74,7 +76,7 @@ class GatedDeltaRule : public OpTest {
 };
 
 TEST_P(GatedDeltaRule, FollowsBothVariantsAtEveryLength) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const auto variant : {DeltaRuleVariant::models, DeltaRuleVariant::benchmark}) {
       for (const int64_t tokens : {0, 1, 5, 63, 64, 65, 131}) {
         GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = tokens});
@@ -85,16 +87,33 @@ TEST_P(GatedDeltaRule, FollowsBothVariantsAtEveryLength) {
   }
 }
 
+TEST_P(GatedDeltaRule, IsRightInEveryConfiguration) {
+  for (const DType dtype : dtypes()) {
+    for (const int64_t size : {64, 128}) {
+      Sizes sizes{.batch = 1,
+                  .tokens = 70,
+                  .key_heads = 1,
+                  .value_heads = 3,
+                  .key_size = size,
+                  .value_size = 128};
+      with_every_setting([&] { expect_right(make(dtype, sizes)); });
+      sizes.tokens = 1;
+      expect_right(make(dtype, sizes));
+    }
+  }
+}
+
 TEST_P(GatedDeltaRule, TakesAnyHeadSizesAndOptions) {
-  for (int trial = 0; trial < 30; ++trial) {
+  for (int trial = 0; trial < trials(30, 12); ++trial) {
     const int64_t key_heads = 1 + random_.below(2);
-    GatedDeltaRuleArgs args =
-        make(kFloatTypes[trial % 3], {.batch = 1,
-                                      .tokens = trial % 5 == 0 ? 1 : 2 + random_.below(90),
-                                      .key_heads = key_heads,
-                                      .value_heads = key_heads * (1 + random_.below(3)),
-                                      .key_size = trial < 3 ? 256 : 1 + random_.below(160),
-                                      .value_size = trial < 3 ? 256 : 1 + random_.below(160)});
+    GatedDeltaRuleArgs args = make(
+        dtypes()[trial % dtypes().size()],
+        {.batch = 1,
+         .tokens = trial % 5 == 0 ? 1 : 2 + random_.below(90),
+         .key_heads = key_heads,
+         .value_heads = key_heads * (1 + random_.below(3)),
+         .key_size = trial < 3 ? largest_key() : 1 + random_.below(std::min(largest_key(), 160)),
+         .value_size = trial < 3 ? 256 : 1 + random_.below(160)});
     if (random_.below(2) == 0) args.initial_state = {};
     if (random_.below(2) == 0) args.final_state = {};
     if (random_.below(2) == 0) {
@@ -107,7 +126,7 @@ TEST_P(GatedDeltaRule, TakesAnyHeadSizesAndOptions) {
 }
 
 TEST_P(GatedDeltaRule, ForgetsTheStateAfterAHugeGate) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const double gate : {-100.0, -1e9, -kInfinity}) {
       GatedDeltaRuleArgs args = make(dtype, {});
       fill(only(args.g, 1, 0), gate);
@@ -125,7 +144,7 @@ TEST_P(GatedDeltaRule, ForgetsTheStateAfterAHugeGate) {
 }
 
 TEST_P(GatedDeltaRule, FollowsAlikeKeysWithNoDecay) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const double difference : {0.0, 0.05}) {
       const GatedDeltaRuleArgs args =
           make(dtype, {.batch = 1, .tokens = 2048, .key_heads = 1, .value_heads = 1});
@@ -139,7 +158,7 @@ TEST_P(GatedDeltaRule, FollowsAlikeKeysWithNoDecay) {
 }
 
 TEST_P(GatedDeltaRule, FollowsRisingGatesAndBetaAboveOne) {
-  const GatedDeltaRuleArgs args = make(DType::float32, {});
+  const GatedDeltaRuleArgs args = make(dtypes().back(), {});
   transform(args.g, [](double g) { return g + 0.03; });
   transform(args.beta, [](double beta) { return 2 * beta; });
   expect_right(args);
@@ -147,9 +166,9 @@ TEST_P(GatedDeltaRule, FollowsRisingGatesAndBetaAboveOne) {
 
 TEST_P(GatedDeltaRule, GivesPackedSequencesTheBitsOfEachAlone) {
   const std::vector<int64_t> starts = {0, 5, 5, 6, 69, 133, 198, 199, 330};
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = 330, .states = 8});
-    args.cu_seqlens = indices(starts, dtype == DType::float32 ? DType::int64 : DType::int32);
+    args.cu_seqlens = indices(starts, dtype == DType::float16 ? DType::int64 : DType::int32);
     expect_right(args);
     for (int64_t n = 0; n < 8; ++n)
       expect_same_alone(part(args, 1, starts[n], starts[n + 1]), args, n);
@@ -157,17 +176,17 @@ TEST_P(GatedDeltaRule, GivesPackedSequencesTheBitsOfEachAlone) {
 }
 
 TEST_P(GatedDeltaRule, GivesASequenceTheSameBitsAloneAndInALargeBatch) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     const GatedDeltaRuleArgs args = make(dtype, {.batch = 24, .tokens = 70, .key_heads = 1});
     use_threads(2);
     run(args);
-    use_threads(7);
+    use_threads(is_on_cuda() ? 100 : 7);
     for (const int64_t n : {0, 23}) expect_same_alone(part(args, 0, n, n + 1), args, n);
   }
 }
 
 TEST_P(GatedDeltaRule, AgreesInOnePassTwoPassesAndSingleSteps) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     GatedDeltaRuleArgs args = make(dtype, {});
     run(args);
     const reference::Array outputs = reference::read_all(args.output);
@@ -209,7 +228,7 @@ TEST_P(GatedDeltaRule, UpdatesSlotsOfAPoolInPlace) {
 TEST_P(GatedDeltaRule, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const DType dtype : kFloatTypes) {
+    for (const DType dtype : dtypes()) {
       for (const int64_t tokens : {1, 67}) expect_right(make(dtype, {.tokens = tokens}));
     }
   }
@@ -222,16 +241,17 @@ TEST_P(GatedDeltaRule, ReadsAndWritesAnyStrides) {
 }
 
 TEST_P(GatedDeltaRule, TakesMoreThan65535Heads) {
-  expect_right(make(DType::bfloat16, {.batch = 4100,
-                                      .tokens = 2,
-                                      .key_heads = 4,
-                                      .value_heads = 16,
-                                      .key_size = 4,
-                                      .value_size = 4}));
+  expect_right(
+      make(DType::bfloat16, {.batch = 4100,
+                             .tokens = is_on_cuda() ? 1 : 2,  // Or the simulator takes minutes.
+                             .key_heads = 4,
+                             .value_heads = 16,
+                             .key_size = 4,
+                             .value_size = 4}));
 }
 
 TEST_P(GatedDeltaRule, KeepsNaNInItsOwnSequenceAndHead) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     GatedDeltaRuleArgs args = make(dtype, {.batch = 3, .tokens = 67});
     run(args);
     const Tensor clean = std::exchange(args.output, output_like(args.output));
@@ -263,25 +283,54 @@ TEST_P(GatedDeltaRule, RefusesBadArgumentsBeforeWriting) {
   refuses("v must have dtype bfloat16, got float16",
           [&](auto& a) { a.v = tensor(DType::float16, a.v.shape()); });
   refuses("beta must be given", [](auto& a) { a.beta = {}; });
-  refuses("cu_seqlens must run from 0 to the 10 tokens", [&](auto& a) {
-    a.cu_seqlens = indices({0, 4, 11});
-  });
-  refuses("cu_seqlens must never fall", [&](auto& a) { a.cu_seqlens = indices({0, 12, 10}); });
   refuses("initial_state must have shape [1, 4, 64, 64]", [](auto& a) { a.cu_seqlens = {}; });
-  refuses("state_indices[1] must be below the 2 slots", [&](auto& a) {
-    a.state_indices = indices({0, 2});
-  });
-  refuses("state_indices must name each slot once", [&](auto& a) {
-    a.state_indices = indices({1, 1});
-  });
+  if (is_on_cuda()) {
+    refuses("q must have dtype float16 or bfloat16, got float32",
+            [&](auto& a) { a = make(DType::float32, {}); });
+  } else {
+    refuses("cu_seqlens must run from 0 to the 10 tokens", [&](auto& a) {
+      a.cu_seqlens = indices({0, 4, 11});
+    });
+    refuses("cu_seqlens must never fall", [&](auto& a) { a.cu_seqlens = indices({0, 12, 10}); });
+    refuses("state_indices[1] must be below the 2 slots", [&](auto& a) {
+      a.state_indices = indices({0, 2});
+    });
+    refuses("state_indices must name each slot once", [&](auto& a) {
+      a.state_indices = indices({1, 1});
+    });
+  }
   refuses("the heads of v must be a positive multiple",
-          [&](auto& a) { a = make(DType::float32, {.value_heads = 3}); });
-  refuses("the head size of q must be from 1 to 256, got 257",
-          [&](auto& a) { a = make(DType::float32, {.key_size = 257}); });
+          [&](auto& a) { a = make(DType::float16, {.value_heads = 3}); });
+  refuses(format_text("the head size of q must be from 1 to {}, got 257", largest_key()),
+          [&](auto& a) { a = make(DType::float16, {.key_size = 257}); });
   EXPECT_EQ(values_of(good.output), std::vector<double>(good.output.elements(), 7));
 }
 
 SOLKERN_ON_EVERY_BACK_END(GatedDeltaRule);
+
+// CUDA cannot look at indices before it runs.
+class GatedDeltaRuleOnCuda : public GatedDeltaRule {};
+
+TEST_P(GatedDeltaRuleOnCuda, GivesNaNForASlotOutOfRange) {
+  for (const int64_t tokens : {1, 9}) {
+    GatedDeltaRuleArgs args = make(DType::bfloat16, {.tokens = tokens});
+    args.state_indices = indices({2, 1});
+    run(args);
+    EXPECT_TRUE(has_nan(only(args.output, 0, 0)));
+    EXPECT_FALSE(has_nan(only(args.output, 0, 1)));
+  }
+}
+
+TEST_P(GatedDeltaRuleOnCuda, PassesOverSequencesWithBadBoundaries) {
+  GatedDeltaRuleArgs args = make(DType::bfloat16, {.batch = 1, .tokens = 100, .states = 3});
+  for (const int64_t bad : {int64_t{-5}, int64_t{101}, int64_t{1} << 62}) {
+    args.cu_seqlens = indices({0, bad, bad, 100}, DType::int64);
+    run(args);
+    EXPECT_TRUE(is_same(args.final_state, args.initial_state));
+  }
+}
+
+SOLKERN_ON_CUDA(GatedDeltaRuleOnCuda);
 
 }  // namespace
 }  // namespace solkern::test

@@ -1,5 +1,4 @@
 #include "core/views.h"
-#include "support/number_formats.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -32,7 +31,7 @@ class GatedMlp : public OpTest {
 
   GatedMlpArgs packed(GatedMlpArgs args) {
     for (Linear* layer : {&args.gate, &args.up, &args.down}) {
-      layer->weight = pack_weight(context_, weight_of(*layer), args.precision);
+      layer->weight = pack(weight_of(*layer), args.precision);
     }
     return args;
   }
@@ -54,9 +53,9 @@ class GatedMlp : public OpTest {
 };
 
 TEST_P(GatedMlp, TakesAnySizesAndActivation) {
-  for (int trial = 0; trial < 36; ++trial) {
+  for (int trial = 0; trial < trials(36, 12); ++trial) {
     use_threads(1 + trial % 5);
-    const NumberFormat& format = kNumberFormats[trial % 4];
+    const NumberFormat format = formats()[trial % formats().size()];
     GatedMlpArgs args = make(format, {.tokens = 1 + random_.below(trial % 3 == 0 ? 10 : 210),
                                       .width = 1 + random_.below(300),
                                       .hidden = 1 + random_.below(600),
@@ -67,8 +66,19 @@ TEST_P(GatedMlp, TakesAnySizesAndActivation) {
   }
 }
 
+TEST_P(GatedMlp, IsRightInEveryConfiguration) {
+  for (const NumberFormat& format : formats()) {
+    with_every_setting([&] {
+      expect_right(
+          make(format,
+               {.tokens = 140, .width = 264, .hidden = 136, .outputs = 264, .has_biases = true}),
+          format);
+    });
+  }
+}
+
 TEST_P(GatedMlp, TakesAWidthThatIsNoMultipleOfEight) {
-  for (const NumberFormat& format : kNumberFormats) {
+  for (const NumberFormat& format : formats()) {
     for (const int64_t tokens : {1, 13}) {
       expect_right(make(format, {.tokens = tokens, .width = 72, .hidden = 3420}), format);
     }
@@ -82,6 +92,8 @@ TEST_P(GatedMlp, TakesNoTokensAndMoreThan65535) {
 }
 
 TEST_P(GatedMlp, HasAccurateActivationsEverywhere) {
+  // On CUDA the hidden value is rounded to float16, within a range that its bound x sets.
+  const double relative = is_on_cuda() ? 1e-3 : 3e-6;
   for (const Activation activation : {Activation::silu, Activation::gelu, Activation::gelu_tanh}) {
     for (const double x :
          {-1e4, -40.0, -3.5, -1.0, -1e-3, 0.0, 1e-10, 0.7, 2.5, 6.0, 100.0, 1e10}) {
@@ -93,7 +105,9 @@ TEST_P(GatedMlp, HasAccurateActivationsEverywhere) {
       fill(weight_of(args.down), 1);
       run(args);
       const double expected = reference::gated_mlp(args, reference::consecutive(0, 1))[0][0];
-      EXPECT_NEAR(values_of(args.output)[0], expected, 3e-6 * std::abs(expected) + 1e-30) << x;
+      EXPECT_NEAR(values_of(args.output)[0], expected,
+                  relative * std::abs(expected) + (is_on_cuda() ? 1e-7 * std::abs(x) : 1e-30))
+          << x;
     }
   }
 }
@@ -103,13 +117,22 @@ TEST_P(GatedMlp, IsAccurateWithOutlierChannels) {
   for (const int64_t channels : {1, 4, 12, 40, 128}) {
     for (const double factor : {1e-3, 8.0, 25.0, 60.0, 1e3, 1e6}) {
       SCOPED_TRACE(format_text("{} channels by {}", channels, factor));
-      const GatedMlpArgs args = make(kHigh, {.tokens = 12, .hidden = 256});
-      multiply(args.x.sliced(1, 0, channels), factor);
-      multiply(weight_of(args.gate).sliced(1, 0, channels), 1 / factor);
-      multiply(weight_of(args.up).sliced(1, 0, channels), 1 / factor);
-      multiply(weight_of(args.up).sliced(0, 0, channels), factor);
-      multiply(weight_of(args.down).sliced(1, 0, channels), 1 / factor);
-      expect_right(args, kHigh);
+      const auto expect_right_with = [&](double input_factor, double hidden_factor) {
+        const GatedMlpArgs args = make(kHigh, {.tokens = 12, .hidden = 256});
+        multiply(args.x.sliced(1, 0, channels), input_factor);
+        multiply(weight_of(args.gate).sliced(1, 0, channels), 1 / input_factor);
+        multiply(weight_of(args.up).sliced(1, 0, channels), 1 / input_factor);
+        multiply(weight_of(args.up).sliced(0, 0, channels), hidden_factor);
+        multiply(weight_of(args.down).sliced(1, 0, channels), 1 / hidden_factor);
+        expect_right(args, kHigh);
+      };
+      // float16's range sets a limit on CUDA, which docs/numerics.md gives.
+      if (!is_on_cuda() || (factor > 1 && factor < 100)) {
+        expect_right_with(factor, factor);
+      } else {
+        expect_right_with(1, factor);
+        if (factor <= 1e3) expect_right_with(factor, 1);
+      }
     }
   }
 }
@@ -136,7 +159,7 @@ TEST_P(GatedMlp, CannotOverflowItsSums) {
 TEST_P(GatedMlp, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const NumberFormat& format : kNumberFormats) {
+    for (const NumberFormat& format : formats()) {
       for (const int64_t tokens : {3, 20}) {
         expect_right(
             make(format, {.tokens = tokens, .width = 64, .hidden = 70, .has_biases = true}),
@@ -152,7 +175,7 @@ TEST_P(GatedMlp, ReadsAndWritesAnyStrides) {
 }
 
 TEST_P(GatedMlp, KeepsNaNInItsOwnRow) {
-  for (const NumberFormat& format : kNumberFormats) {
+  for (const NumberFormat& format : formats()) {
     for (const double poison : {kNaN, kInfinity}) {
       for (const int64_t tokens : {3, 20}) {
         GatedMlpArgs args = make(format, {.tokens = tokens});
@@ -180,11 +203,11 @@ TEST_P(GatedMlp, SeesChangedWeightsUnlessTheyWerePacked) {
   const GatedMlpArgs args = make(kHigh, {.tokens = 100});
   GatedMlpArgs frozen = packed(args);
   frozen.output = output_like(args.output);
-  gated_mlp(context_, args);
+  run(args);
   multiply(weight_of(args.down), -1);
-  gated_mlp(context_, frozen);
+  run(frozen);
   EXPECT_TRUE(is_same(frozen.output, args.output));
-  gated_mlp(context_, args);
+  run(args);
   multiply(args.output, -1);
   EXPECT_TRUE(is_same(frozen.output, args.output));
 }
@@ -203,10 +226,17 @@ TEST_P(GatedMlp, RefusesBadArguments) {
           [&](auto& a) { a.gate = linear(DType::bfloat16, 320, 256, false); });
   refuses("gate.weight must not be empty",
           [&](auto& a) { a.gate = linear(DType::float32, 0, 256, false); });
-  refuses("at precision highest, got " + GetParam() + " at precision high", [&](auto& a) {
-    a = packed(a);
-    a.precision.reset();
-  });
+  refuses(is_on_cuda() ? "precision must be high or unset for float32 on CUDA, got highest"
+                       : "at precision highest, got " + GetParam() + " at precision high",
+          [&](auto& a) {
+            a = packed(a);
+            a.precision = Precision::highest;
+          });
+  if (is_on_cuda()) {
+    Context cpu = Context::cpu();
+    refuses("up.weight must be packed on cuda:0, got cpu",
+            [&](auto& a) { a.up.weight = pack_weight(cpu, weight_of(a.up), a.precision); });
+  }
 }
 
 SOLKERN_ON_EVERY_BACK_END(GatedMlp);

@@ -42,6 +42,11 @@ class MlaDecode : public OpTest {
 
   void run(const MlaDecodeArgs& args) { OpTest::run(mla_decode, mla_decode_workspace_size, args); }
 
+  void merge(MergeAttentionArgs args) {
+    run_on(
+        tensors_of(args), [] { return 0; }, [&](Workspace) { merge_attention(context_, args); });
+  }
+
   void expect_right(const MlaDecodeArgs& args) {
     SCOPED_TRACE(format_text("{} q {} cache {}", to_string(args.q_nope.dtype()),
                              to_string(args.q_nope.shape()), to_string(args.ckv_cache.shape())));
@@ -55,29 +60,39 @@ class MlaDecode : public OpTest {
 };
 
 TEST_P(MlaDecode, TakesAnyHeadsAndPageSize) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const auto& [heads, page_size] : {std::pair{1, 64}, {5, 7}, {16, 1}, {20, 16}, {128, 3}}) {
       expect_right(make(dtype, {1, 130, 17}, heads, page_size));
     }
   }
 }
 
+TEST_P(MlaDecode, IsRightInEveryConfiguration) {
+  use_threads(2);
+  for (const DType dtype : dtypes()) {
+    with_every_setting([&] { expect_right(make(dtype, {400, 3, 70})); });
+    expect_right(make(dtype, {108}));
+  }
+}
+
 TEST_P(MlaDecode, DividesAnyLengthsAmongAnyThreads) {
-  for (int trial = 0; trial < 24; ++trial) {
+  for (int trial = 0; trial < trials(24, 12); ++trial) {
     use_threads(1 + static_cast<int>(random_.below(9)));
     std::vector<int64_t> lengths(1 + random_.below(8));
     for (int64_t& length : lengths) length = random_.below(random_.below(3) == 0 ? 300 : 20);
-    MlaDecodeArgs args = make(kFloatTypes[trial % 3], lengths, 3, 1 + random_.below(4));
+    MlaDecodeArgs args = make(dtypes()[trial % dtypes().size()], lengths, 3, 1 + random_.below(4));
     if (trial % 2 == 0) args.lse_base = LseBase::e;
     if (trial % 5 == 0) args.lse = {};
     expect_right(args);
   }
   use_threads(2);
   expect_right(make(DType::bfloat16, {3000, 3, 1500}, 2));
+  use_threads(5);
+  expect_right(make(DType::bfloat16, std::vector<int64_t>(100, 2), 2));
 }
 
 TEST_P(MlaDecode, IsUnaffectedByHugeLogits) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const double sign : {1, -1}) {
       const MlaDecodeArgs args = make(dtype, {250, 9});
       fill(only(args.q_pe, 2, 0), sign * 70);
@@ -109,7 +124,7 @@ TEST_P(MlaDecode, IgnoresTheUnusedEntriesOfAPaddedPageTable) {
 TEST_P(MlaDecode, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const DType dtype : kFloatTypes) expect_right(make(dtype, {110, 5}, 16, 2));
+    for (const DType dtype : dtypes()) expect_right(make(dtype, {110, 5}, 16, 2));
   }
   MlaDecodeArgs args = make(DType::bfloat16, {40, 5});
   args.q_nope = repeated(args.q_nope, 1);
@@ -126,11 +141,10 @@ TEST_P(MlaDecode, TakesMoreThan65535Heads) {
   };
   std::vector<int64_t> starts(kBatch + 1, 0);
   starts.back() = 2;
-  const bench::HostTensor outputs(DType::bfloat16, {kBatch, 128, 512});
   args.q_nope = for_all(args.q_nope);
   args.q_pe = for_all(args.q_pe);
   args.kv_indptr = indices(starts);
-  args.output = outputs.view();
+  args.output = output(DType::bfloat16, {kBatch, 128, 512});
   args.lse = output(DType::float32, {kBatch, 128});
   run(args);
   EXPECT_TRUE(is_close(only(args.output, 0, kBatch - 1), expected.output, 1e-2));
@@ -138,7 +152,7 @@ TEST_P(MlaDecode, TakesMoreThan65535Heads) {
 }
 
 TEST_P(MlaDecode, KeepsNaNInItsOwnSequenceAndHead) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     MlaDecodeArgs args = make(dtype, {201, 7, 101});
     run(args);
     const Tensor clean = std::exchange(args.output, output_like(args.output));
@@ -154,39 +168,55 @@ TEST_P(MlaDecode, KeepsNaNInItsOwnSequenceAndHead) {
   }
 }
 
-TEST_P(MlaDecode, RefusesABadPageTableBeforeWriting) {
+// CUDA cannot look at the table before it runs, so there the sequence becomes NaN.
+TEST_P(MlaDecode, CatchesABadPageTable) {
   const MlaDecodeArgs good = make(DType::bfloat16, {2, 2});
-  const auto refuses = [&](const std::string& text, const auto& spoil) {
+  const auto catches = [&](int64_t sequence, const std::string& text, const auto& spoil) {
     MlaDecodeArgs args = good;
     spoil(args);
-    EXPECT_TRUE(is_refused([&] { run(args); }, "mla_decode: " + text));
+    fill(args.output, 7);
+    if (is_on_cuda()) {
+      run(args);
+      EXPECT_TRUE(has_nan(only(args.output, 0, sequence)) && has_nan(only(args.lse, 0, sequence)))
+          << text;
+      const int64_t other = 1 - sequence;
+      EXPECT_FALSE(has_nan(only(args.output, 0, other))) << text;
+    } else {
+      EXPECT_TRUE(is_refused([&] { run(args); }, "mla_decode: " + text));
+      EXPECT_EQ(values_of(args.output), std::vector<double>(args.output.elements(), 7));
+    }
   };
-  fill(good.output, 7);
-  refuses("kv_indices[3] must be one of the cache's 9 pages, got 9", [&](auto& a) {
-    a.kv_indices = indices({0, 1, 2, 9});
-  });
-  refuses("kv_indices[0] must be one of the cache's 9 pages, got -1", [&](auto& a) {
-    a.kv_indices = indices({-1, 1, 2, 3});
-  });
-  refuses("kv_indices[1]", [&](auto& a) {
-    a.kv_indices = indices({0, int64_t{1} << 32, 2, 3}, DType::int64);
-  });
-  refuses("kv_indptr must never fall, got 3 then 2", [&](auto& a) {
+  const auto with_page = [&](int64_t entry, double page, DType dtype = DType::int32) {
+    return [=, this](MlaDecodeArgs& args) {
+      args.kv_indices = indices({0, 0, 0, 0}, dtype);
+      copy(good.kv_indices, args.kv_indices);
+      fill(only(args.kv_indices, 0, entry), page);
+    };
+  };
+  catches(1, "kv_indices[3] must be one of the cache's 9 pages, got 9", with_page(3, 9));
+  catches(0, "kv_indices[0] must be one of the cache's 9 pages, got -1", with_page(0, -1));
+  catches(0, "kv_indices[1]", with_page(1, 0x1p32, DType::int64));
+  catches(1, "kv_indptr must never fall, got 3 then 2", [&](auto& a) {
     a.kv_indptr = indices({0, 3, 2});
   });
-  refuses("kv_indptr must stay within the 4 entries", [&](auto& a) {
+  catches(1, "kv_indptr must stay within the 4 entries", [&](auto& a) {
     a.kv_indptr = indices({0, 2, 5});
   });
-  refuses("kv_lens[1] must be from 0 to the 2 tokens", [&](auto& a) {
+  catches(1, "kv_lens[1] must be from 0 to the 2 tokens", [&](auto& a) {
     a.kv_lens = indices({2, 3});
   });
-  refuses("sm_scale must be given", [](auto& a) { a.sm_scale.reset(); });
-  refuses("q_nope must have shape [any, any, 512]", [](auto& a) { a.q_nope = a.q_pe; });
-  EXPECT_EQ(values_of(good.output), std::vector<double>(good.output.elements(), 7));
+}
+
+TEST_P(MlaDecode, RefusesBadArguments) {
+  MlaDecodeArgs args = make(DType::bfloat16, {2, 2});
+  args.sm_scale.reset();
+  EXPECT_TRUE(is_refused([&] { run(args); }, "mla_decode: sm_scale must be given"));
+  args.q_nope = args.q_pe;
+  EXPECT_TRUE(is_refused([&] { run(args); }, "q_nope must have shape [any, any, 512]"));
 }
 
 TEST_P(MlaDecode, MergesShardsIntoTheWhole) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const LseBase base : {LseBase::two, LseBase::e}) {
       MlaDecodeArgs whole = make(dtype, {90}, 4);
       whole.lse_base = base;
@@ -200,11 +230,11 @@ TEST_P(MlaDecode, MergesShardsIntoTheWhole) {
       shards.lse = lses;
       run(shards);
       fill(only(outputs, 0, 1), kNaN);
-      merge_attention(context_, {.outputs = Tensor(outputs.data(), dtype, {3, 1, 4, 512}),
-                                 .lses = Tensor(lses.data(), DType::float32, {3, 1, 4}),
-                                 .lse_base = base,
-                                 .output = whole.output,
-                                 .lse = whole.lse});
+      merge({.outputs = Tensor(outputs.data(), dtype, {3, 1, 4, 512}),
+             .lses = Tensor(lses.data(), DType::float32, {3, 1, 4}),
+             .lse_base = base,
+             .output = whole.output,
+             .lse = whole.lse});
       const reference::AttentionResult expected = reference::mla_decode(whole);
       EXPECT_TRUE(is_close(whole.output, expected.output, bound(dtype)));
       EXPECT_TRUE(is_close(whole.lse, expected.lse, 1e-5));
@@ -221,13 +251,13 @@ TEST_P(MlaDecode, MergesAnySizesAndStrides) {
                                   .output = output(DType::float32, {3, 2, size}),
                                   .lse = output(DType::float32, {3, 2})};
     fill(only(args.lses, 1, 1), -kInfinity);
-    merge_attention(context_, args);
+    merge(args);
     const reference::AttentionResult expected = reference::merge_attention(args);
     EXPECT_TRUE(is_close(args.output, expected.output, 1e-5));
     EXPECT_TRUE(is_close(args.lse, expected.lse, 1e-6));
 
     fill(only(only(args.lses, 0, 2), 1, 2), kNaN);
-    merge_attention(context_, args);
+    merge(args);
     EXPECT_TRUE(has_nan(only(args.output, 0, 2)));
     EXPECT_FALSE(has_nan(args.output.sliced(0, 0, 2)));
   }

@@ -38,35 +38,43 @@ class SsdDiagonal : public OpTest {
 };
 
 TEST_P(SsdDiagonal, FollowsTheFormulaAtTheModelsSizes) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const int64_t length : {64, 128, 256}) {
       for (const int64_t size : {64, 128}) {
-        expect_right(make(dtype, {.chunks = 1,
-                                  .length = length,
-                                  .heads = 3,
-                                  .head_size = size,
-                                  .groups = 1,
-                                  .state_size = 192 - size}));
+        const SsdDiagonalArgs args = make(dtype, {.chunks = 1,
+                                                  .length = length,
+                                                  .heads = 3,
+                                                  .head_size = size,
+                                                  .groups = 1,
+                                                  .state_size = 192 - size});
+        with_every_setting([&] {
+          fill(args.output, kNaN);
+          expect_right(args);
+        });
       }
     }
   }
 }
 
 TEST_P(SsdDiagonal, TakesAnySizes) {
-  for (int trial = 0; trial < 30; ++trial) {
+  for (int trial = 0; trial < trials(30, 10); ++trial) {
     const int64_t groups = 1 + random_.below(2);
-    expect_right(make(kFloatTypes[trial % 3], {.batch = 1 + random_.below(2),
-                                               .length = 1 + random_.below(80),
-                                               .heads = groups * (1 + random_.below(3)),
-                                               .head_size = 1 + random_.below(140),
-                                               .groups = groups,
-                                               .state_size = 1 + random_.below(140)}));
+    expect_right(make(dtypes()[trial % dtypes().size()], {.batch = 1 + random_.below(2),
+                                                          .length = 1 + random_.below(80),
+                                                          .heads = groups * (1 + random_.below(3)),
+                                                          .head_size = 1 + random_.below(140),
+                                                          .groups = groups,
+                                                          .state_size = 1 + random_.below(140)}));
   }
   expect_right(make(DType::bfloat16, {.batch = 0}));
+  use_threads(1);
+  expect_right(make(
+      DType::bfloat16,
+      {.chunks = 1, .length = 200, .heads = 7, .head_size = 192, .groups = 1, .state_size = 256}));
 }
 
 TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     for (const double step : {-3e4, -1e9, -kInfinity}) {
       const SsdDiagonalArgs args = make(dtype, {}, uniform(-0.3, 0));
       fill(only(args.a, 3, 7), step);
@@ -79,18 +87,14 @@ TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
 }
 
 TEST_P(SsdDiagonal, FollowsRisingDecay) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     expect_right(make(dtype, {}, uniform(0, 0.1)));
     // A product of the steps would underflow here, and never come back.
     const SsdDiagonalArgs args = make(dtype, {});
     fill(args.a.sliced(3, 10, 12), -44);
     fill(args.a.sliced(3, 12, 14), 44);
-    fill(args.b.sliced(2, 10, 13), 0);  // These would reach later tokens with a factor of e^44.
-    fill(only(args.x, 2, 13), 0);
-    fill(only(args.b, 2, 13), 0);
-    fill(args.a.sliced(3, 10, 15), 0);
-    fill(args.a.sliced(3, 10, 12), -44);
-    fill(args.a.sliced(3, 12, 14), 44);
+    fill(args.b.sliced(2, 10, 14), 0);  // These would reach later tokens with a factor of e^44.
+    fill(only(args.a, 3, 14), 0);
     expect_right(args);
   }
 }
@@ -98,7 +102,7 @@ TEST_P(SsdDiagonal, FollowsRisingDecay) {
 TEST_P(SsdDiagonal, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const DType dtype : kFloatTypes) expect_right(make(dtype, {}));
+    for (const DType dtype : dtypes()) expect_right(make(dtype, {}));
   }
   SsdDiagonalArgs args = make(DType::bfloat16, {});
   args.x = repeated(args.x, 4);
@@ -114,7 +118,7 @@ TEST_P(SsdDiagonal, TakesMoreThan65535Heads) {
 }
 
 TEST_P(SsdDiagonal, KeepsNaNInItsOwnChunkAndHead) {
-  for (const DType dtype : kFloatTypes) {
+  for (const DType dtype : dtypes()) {
     SsdDiagonalArgs args = make(dtype, {.length = 61});
     run(args);
     const Tensor clean = std::exchange(args.output, output_like(args.output));

@@ -1,5 +1,4 @@
 #include "core/views.h"
-#include "support/number_formats.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -68,9 +67,9 @@ class TransformerBlock : public OpTest {
 
 TEST_P(TransformerBlock, TakesAnySizes) {
   const std::array<int64_t, 7> head_sizes = {24, 64, 128, 1, 7, 40, 97};
-  for (int trial = 0; trial < 28; ++trial) {
+  for (int trial = 0; trial < trials(28, 9); ++trial) {
     use_threads(1 + trial % 3);
-    const NumberFormat& format = kNumberFormats[trial % 4];
+    const NumberFormat format = formats()[trial % formats().size()];
     TransformerBlockArgs args = make(format, {.batch = 1 + random_.below(2),
                                               .tokens = 1 + random_.below(trial % 5 == 0 ? 4 : 200),
                                               .width = 16 + random_.below(80),
@@ -85,6 +84,18 @@ TEST_P(TransformerBlock, TakesAnySizes) {
   }
 }
 
+// Self attention has tiles of 64 keys here, and cross attention one of 80.
+TEST_P(TransformerBlock, IsRightInEveryConfiguration) {
+  for (const NumberFormat& format : formats()) {
+    with_every_setting(
+        [&] { expect_right(make(format, {.batch = 1, .tokens = 250, .heads = 1}), format); });
+    for (const int64_t size : {40, 64, 80, 128}) {
+      expect_right(make(format, {.batch = 1, .tokens = 250, .heads = 1, .head_size = size}),
+                   format);
+    }
+  }
+}
+
 TEST_P(TransformerBlock, TakesEmptyTensors) {
   expect_right(make(kHigh, {.batch = 0}), kHigh);
   expect_right(make(kHigh, {.tokens = 0}), kHigh);
@@ -92,24 +103,24 @@ TEST_P(TransformerBlock, TakesEmptyTensors) {
 }
 
 TEST_P(TransformerBlock, TakesPackedWeights) {
-  for (const NumberFormat& format : kNumberFormats) {
-    TransformerBlockArgs args = make(format, {});
+  for (const NumberFormat& format : formats()) {
+    TransformerBlockArgs args = make(format, {.batch = 1, .head_size = 20});
     const reference::Array values = expected(args);
-    const auto pack = [&](Linear& layer) {
-      layer.weight = pack_weight(context_, std::get<Tensor>(layer.weight), format.precision);
+    const auto pack_layer = [&](Linear& layer) {
+      layer.weight = pack(std::get<Tensor>(layer.weight), format.precision);
     };
     for (Attention* attention : {&args.self_attention, &args.cross_attention}) {
       for (Linear* layer : {&attention->query, &attention->key, &attention->value, &attention->out})
-        pack(*layer);
+        pack_layer(*layer);
     }
-    for (Linear* layer : {&args.gate, &args.down}) pack(*layer);  // `up` stays a tensor.
+    for (Linear* layer : {&args.gate, &args.down}) pack_layer(*layer);  // `up` stays a tensor.
     run(args);
     EXPECT_TRUE(is_close(args.output, values, format.bound)) << format;
   }
 }
 
 TEST_P(TransformerBlock, NormalisesRowsWhoseMeanIsFarFromZero) {
-  for (const NumberFormat& format : {kHigh, kHighest}) {
+  for (const NumberFormat& format : formats({kHigh, kHighest})) {
     const TransformerBlockArgs args = make(format, {});
     transform(args.x, [](double x) { return x + 300; });
     run(args);
@@ -124,7 +135,7 @@ TEST_P(TransformerBlock, NormalisesRowsWhoseMeanIsFarFromZero) {
 }
 
 TEST_P(TransformerBlock, IsAccurateWithLargeLogits) {
-  for (const NumberFormat& format : {kHigh, kHighest, kFloat16}) {
+  for (const NumberFormat& format : formats({kHigh, kHighest, kFloat16})) {
     for (const double factor : {2.0, 4.0}) {
       const TransformerBlockArgs args = make(format, {});
       multiply(args.self_attention.query, factor);
@@ -148,7 +159,7 @@ TEST_P(TransformerBlock, IsUnaffectedByLogitsPastFloat16sRange) {
 }
 
 TEST_P(TransformerBlock, IgnoresMaskedKeys) {
-  for (const NumberFormat& format : kNumberFormats) {
+  for (const NumberFormat& format : formats()) {
     for (const double masked : {-1e4, -3e38, -kInfinity}) {
       TransformerBlockArgs args = make(format, {.tokens = 100, .context_tokens = 210});
       args.self_attention.key_mask = tensor(format.dtype, {2, 100});
@@ -172,7 +183,7 @@ TEST_P(TransformerBlock, AddsNothingForAQueryWithEveryKeyMasked) {
 TEST_P(TransformerBlock, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const NumberFormat& format : kNumberFormats) {
+    for (const NumberFormat& format : formats()) {
       TransformerBlockArgs args = make(format, {.tokens = 9, .context_tokens = 5});
       args.cross_attention.key_mask = repeated(tensor(format.dtype, {2, 5}), 0);
       args.context = repeated(args.context, 0);
@@ -199,7 +210,7 @@ TEST_P(TransformerBlock, TakesMoreThan65535Heads) {
 }
 
 TEST_P(TransformerBlock, KeepsNaNInItsOwnBatchItem) {
-  for (const NumberFormat& format : kNumberFormats) {
+  for (const NumberFormat& format : formats()) {
     TransformerBlockArgs args = make(format, {.batch = 4, .tokens = 21, .head_size = 21});
     run(args);
     const Tensor clean = std::exchange(args.output, output_like(args.output));

@@ -28,6 +28,10 @@ void write_file(const std::filesystem::path& path, const std::string& bytes) {
   std::ofstream(path, std::ios::binary) << bytes;
 }
 
+std::string program(const std::string& name) {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / name;
+}
+
 CommandTest::CommandTest() {
   std::string pattern = testing::TempDir() + "solkern-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) fail_system("cannot make {}", pattern);
@@ -39,8 +43,9 @@ CommandTest::CommandTest() {
 CommandTest::~CommandTest() { std::filesystem::remove_all(root_); }
 
 Outcome CommandTest::solkern(const std::string& arguments, const std::string& before) const {
-  const std::string line = format_text("cd '{}' && ({} '{}' {}) >../out 2>../err", folder_.string(),
-                                       before, SOLKERN_COMMAND, arguments);
+  const std::string line =
+      format_text("cd '{}' && export CUDA_VISIBLE_DEVICES= && ({} '{}' {}) >../out 2>../err",
+                  folder_.string(), before, command_, arguments);
   const int status = std::system(line.c_str());
   return {WEXITSTATUS(status), read_file(root_ / "out"), read_file(root_ / "err")};
 }

@@ -21,16 +21,20 @@ std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, const std::string& bytes);
 
 // The benchmark's own data, which is not part of the project and may be absent.
-inline const char* const kSharedProblems = SOLKERN_SHARED_DIR "/problems";
+inline const char* const kSharedProblems = SOLKERN_SOURCE_DIR "/../shared/problems";
+
+// A program that was built with the tests, which are one folder below it.
+std::string program(const std::string& name);
 
 class CommandTest : public testing::Test {
  protected:
   CommandTest();
   ~CommandTest() override;
 
-  // Runs in folder_. `before` is shell text that precedes the command.
+  // Runs in folder_, with any real GPU hidden. `before` is shell text that precedes the command.
   Outcome solkern(const std::string& arguments, const std::string& before = "") const;
 
+  std::string command_ = program("solkern");
   std::filesystem::path root_;
   std::filesystem::path folder_;  // Empty at first.
 };

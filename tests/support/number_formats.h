@@ -1,7 +1,6 @@
 // The dtypes and precisions of the ops that take a Precision, with the L2 error that each may have.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <ostream>
 
@@ -21,7 +20,6 @@ inline constexpr NumberFormat kHighest = {DType::float32, std::nullopt, 1e-4};
 inline constexpr NumberFormat kFloat16 = {DType::float16, std::nullopt, 1e-3};
 // Rounding the output alone costs 1.7e-3.
 inline constexpr NumberFormat kBfloat16 = {DType::bfloat16, std::nullopt, 5e-3};
-inline constexpr std::array kNumberFormats = {kHigh, kHighest, kFloat16, kBfloat16};
 
 inline std::ostream& operator<<(std::ostream& stream, const NumberFormat& format) {
   return stream << to_string(format.dtype) << (format.precision == Precision::high ? " high" : "");

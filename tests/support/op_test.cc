@@ -6,10 +6,18 @@
 #include <cmath>
 #include <cstring>
 
+#include "bench/cuda.h"
+#include "core/arithmetic.h"
 #include "core/views.h"
 
 namespace solkern::test {
 namespace {
+
+// The first of more than one entry, or −1.
+int slowest_axis(const Extents& shape) {
+  const auto* slowest = std::find_if(shape.begin(), shape.end(), [](int64_t n) { return n > 1; });
+  return slowest != shape.end() ? static_cast<int>(slowest - shape.begin()) : -1;
+}
 
 Extents strides_for(const Extents& shape, Layout layout) {
   Extents strides = shape;
@@ -21,9 +29,8 @@ Extents strides_for(const Extents& shape, Layout layout) {
     stride *= std::max<int64_t>(shape[axis], 1);
     if (layout == Layout::unaligned && step == 0) stride = (stride + 1) | 1;
   }
-  const auto* slowest = std::find_if(shape.begin(), shape.end(), [](int64_t n) { return n > 1; });
-  if (layout == Layout::far && slowest != shape.end()) {
-    strides[static_cast<int>(slowest - shape.begin())] += (int64_t{1} << 31) / (*slowest - 1);
+  if (const int axis = slowest_axis(shape); layout == Layout::far && axis >= 0) {
+    strides[axis] = round_up(ceil_div(int64_t{1} << 31, shape[axis] - 1), kFarLane / 2);
   }
   return strides;
 }
@@ -117,6 +124,26 @@ testing::AssertionResult is_refused(const std::function<void()>& call, const std
   return testing::AssertionFailure() << "nothing was thrown";
 }
 
+const std::vector<std::string>& back_ends() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> found = cpu_instruction_sets();
+    try {
+      Context::cuda();
+      found.emplace_back("cuda");
+    } catch (const Error&) {  // The suite named Cuda then shows as skipped.
+    }
+    return found;
+  }();
+  return names;
+}
+
+bool has_cuda() { return back_ends().back() == "cuda"; }
+
+Context make_context(const std::string& back_end, int threads) {
+  return back_end == "cuda" ? Context::cuda()
+                            : Context::cpu({.threads = threads, .instruction_set = back_end});
+}
+
 MutableTensor OpTest::tensor(DType dtype, const Extents& shape, const RowFill& fill) {
   const Extents strides = strides_for(shape, layout_);
   int64_t reach = 0;
@@ -124,9 +151,15 @@ MutableTensor OpTest::tensor(DType dtype, const Extents& shape, const RowFill& f
     reach += std::abs(strides[axis]) * std::max<int64_t>(shape[axis] - 1, 0);
   }
   const int64_t skipped = layout_ == Layout::unaligned ? 1 : 0;
-  memory_.push_back(allocate((skipped + reach + 1) * size_of(dtype), layout_));
+  const int64_t bytes = (skipped + reach + 1) * size_of(dtype);
+  Allocation& allocation = memory_.emplace_back(Allocation{allocate(bytes, layout_), bytes});
+  if (const int axis = slowest_axis(shape); layout_ == Layout::far && axis >= 0) {
+    allocation.pieces = shape[axis];
+    allocation.pitch = strides[axis] * size_of(dtype);
+    allocation.piece_bytes -= (allocation.pieces - 1) * allocation.pitch;
+  }
   const int64_t first = layout_ == Layout::reversed ? reach : skipped;
-  const MutableTensor view(memory_.back().get() + first * size_of(dtype), dtype, shape, strides);
+  const MutableTensor view(allocation.memory.get() + first * size_of(dtype), dtype, shape, strides);
   std::vector<double> values(last_size(view), kNaN);
   for (int64_t row = 0; row < row_count(view) && !values.empty(); ++row) {
     if (fill) fill(random_, values);
@@ -146,8 +179,57 @@ Linear OpTest::linear(DType dtype, int64_t outputs, int64_t inputs, bool has_bia
           has_bias ? tensor(dtype, {outputs}, scaled(0.2)) : Tensor()};
 }
 
+PackedWeight OpTest::pack(Tensor weight, std::optional<Precision> precision) {
+  if (!is_on_cuda()) return pack_weight(context_, weight, precision);
+  const auto mirror = Mirror::make(context_, memory_);
+  mirror->move(std::array{&weight});
+  PackedWeight packed = pack_weight(context_, weight, precision);
+  mirror->run([] {});  // Waits, before the copy is freed.
+  return packed;
+}
+
+std::vector<DType> OpTest::dtypes() const {
+  if (is_on_cuda()) return {DType::bfloat16, DType::float16};
+  return {DType::bfloat16, DType::float16, DType::float32};
+}
+
+std::vector<NumberFormat> OpTest::formats(std::vector<NumberFormat> wanted) const {
+  std::erase_if(wanted, [&](const NumberFormat& format) {
+    return is_on_cuda() && format.dtype == DType::float32 && !format.precision;
+  });
+  return wanted;
+}
+
 void OpTest::use_threads(int threads) {
-  context_ = Context::cpu({.threads = threads, .instruction_set = GetParam()});
+  context_ = make_context(GetParam(), threads);
+  if (is_on_cuda()) bench::gpu_of(context_)->card.multiprocessors = threads;
+}
+
+void OpTest::with_every_setting(const std::function<void()>& test) {
+  if (!is_on_cuda()) return test();
+  cuda::Tuning& tuning = bench::gpu_of(context_)->tuning;
+  tuning.forget();
+  test();
+  const cuda::Tuning as_it_was = tuning;
+  for (const std::string& setting : as_it_was.alternatives()) {
+    if ((as_it_was.describe() + ",").find(setting + ",") != std::string::npos) continue;
+    SCOPED_TRACE(setting);
+    tuning.force(setting);
+    test();
+    tuning = as_it_was;
+  }
+}
+
+void OpTest::run_on(const TensorList& tensors, const std::function<size_t()>& workspace_size,
+                    const std::function<void(Workspace)>& op) {
+  if (is_on_cuda()) {
+    const auto mirror = Mirror::make(context_, memory_);
+    mirror->move(tensors);
+    const Workspace workspace = mirror->workspace(workspace_size());
+    return mirror->run([&] { op(workspace); });
+  }
+  std::vector<std::byte> memory(workspace_size() + 1, std::byte{0xFF});
+  op({memory.data() + 1, memory.size() - 1});
 }
 
 }  // namespace solkern::test

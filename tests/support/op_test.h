@@ -1,4 +1,5 @@
-// The fixture of the op tests. Each test runs once for every instruction set that the machine has.
+// The fixture of the op tests. Each test runs once for every instruction set that the machine has,
+// and on CUDA if the program finds a GPU or is linked against the simulator.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -13,6 +14,9 @@
 #include "core/text.h"
 #include "reference/reference.h"
 #include "solkern/solkern.h"
+#include "support/mirror.h"
+#include "support/number_formats.h"
+#include "support/tensors_of.h"
 
 namespace solkern::test {
 
@@ -22,7 +26,6 @@ using bench::RowFill;
 using bench::uniform;
 using bench::weight;
 
-inline constexpr std::array kFloatTypes = {DType::bfloat16, DType::float16, DType::float32};
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
@@ -63,6 +66,11 @@ bool has_nan(const Tensor& tensor);
 // The call throws an invalid-argument error whose message is one line and contains `text`.
 testing::AssertionResult is_refused(const std::function<void()>& call, const std::string& text);
 
+// The CPU's instruction sets, and "cuda" if it can be used.
+const std::vector<std::string>& back_ends();
+bool has_cuda();
+Context make_context(const std::string& back_end, int threads = 3);
+
 class OpTest : public testing::TestWithParam<std::string> {
  protected:
   // The memory is just large enough, so that a sanitizer sees any access past it. What lies between
@@ -73,27 +81,47 @@ class OpTest : public testing::TestWithParam<std::string> {
   MutableTensor output_like(const Tensor& other) { return output(other.dtype(), other.shape()); }
   MutableTensor indices(const std::vector<int64_t>& values, DType dtype = DType::int32);
   Linear linear(DType dtype, int64_t outputs, int64_t inputs, bool has_bias);
-  // Makes the context anew.
+  PackedWeight pack(Tensor weight, std::optional<Precision> precision);
+
+  bool is_on_cuda() const { return GetParam() == "cuda"; }
+  // Those that this back end has.
+  std::vector<DType> dtypes() const;
+  std::vector<NumberFormat> formats(std::vector<NumberFormat> wanted = {kHigh, kHighest, kFloat16,
+                                                                        kBfloat16}) const;
+  // Of a seeded series of trials, the simulator runs only the first few.
+  int trials(int on_cpu, int on_cuda) const { return is_on_cuda() ? on_cuda : on_cpu; }
+
+  // Makes the context anew, to divide work among this many threads or multiprocessors.
   void use_threads(int threads);
+  // Calls `test`, and on CUDA again with each kernel setting that it could have had.
+  void with_every_setting(const std::function<void()>& test);
 
   // Runs with a workspace of the exact size, unaligned and full of NaN.
   template <class Args>
   void run(void (*op)(Context&, const Args&, Workspace),
-           size_t (*workspace_size)(const Context&, const Args&), const Args& args) {
-    std::vector<std::byte> memory(workspace_size(context_, args) + 1, std::byte{0xFF});
-    op(context_, args, {memory.data() + 1, memory.size() - 1});
+           size_t (*workspace_size)(const Context&, const Args&), Args args) {
+    run_on(
+        tensors_of(args), [&] { return workspace_size(context_, args); },
+        [&](Workspace workspace) { op(context_, args, workspace); });
   }
+  void run_on(const TensorList& tensors, const std::function<size_t()>& workspace_size,
+              const std::function<void(Workspace)>& op);
 
-  Context context_ = Context::cpu({.threads = 3, .instruction_set = GetParam()});
+  Context context_ = make_context(GetParam());
   bench::Random random_{2026};
   Layout layout_ = Layout::contiguous;
 
  private:
-  std::vector<std::shared_ptr<std::byte>> memory_;
+  std::vector<Allocation> memory_;
 };
 
-#define SOLKERN_ON_EVERY_BACK_END(Suite)                                          \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(cpu_instruction_sets()), \
+#define SOLKERN_ON(Suite, names)                              \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(names), \
                            [](const auto& test) { return test.param; })
+#define SOLKERN_ON_CUDA(Suite)                          \
+  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite); \
+  SOLKERN_ON(Suite, std::vector<std::string>(has_cuda() ? 1 : 0, "cuda"))
+#define SOLKERN_ON_EVERY_CPU(Suite) SOLKERN_ON(Suite, cpu_instruction_sets())
+#define SOLKERN_ON_EVERY_BACK_END(Suite) SOLKERN_ON(Suite, back_ends())
 
 }  // namespace solkern::test

@@ -7,19 +7,19 @@ namespace {
 constexpr int64_t kMostTokens = 8192;  // That the reference computes.
 
 // The benchmark's inputs have heads before tokens.
-GatedDeltaRuleArgs arguments(const Tensors& tensors) {
-  return {.q = view(tensors, "query").transposed(1, 2),
-          .k = view(tensors, "key").transposed(1, 2),
-          .v = view(tensors, "value").transposed(1, 2),
-          .g = view(tensors, "g").transposed(1, 2),
-          .beta = view(tensors, "beta").transposed(1, 2),
+GatedDeltaRuleArgs arguments(const Views& tensors) {
+  return {.q = tensors.at("query").transposed(1, 2),
+          .k = tensors.at("key").transposed(1, 2),
+          .v = tensors.at("value").transposed(1, 2),
+          .g = tensors.at("g").transposed(1, 2),
+          .beta = tensors.at("beta").transposed(1, 2),
           .scale = scalar(tensors, "scale"),
           .l2_norm = true,
           .variant = DeltaRuleVariant::benchmark,
-          .output = view(tensors, "output")};
+          .output = tensors.at("output")};
 }
 
-std::vector<Expected> expect(const Tensors& tensors, Random random) {
+std::vector<Expected> expect(const Views& tensors, Random random) {
   const GatedDeltaRuleArgs all = arguments(tensors);
   const Extents& shape = all.q.shape();
   return {expect_items(random.sample(kMostTokens / shape[1], shape[0]), [&](int64_t item) {
@@ -35,7 +35,7 @@ double reference_bytes(const Sizes& s) {
   return 64e3 * std::max<double>(size(s, "seq_len"), kMostTokens);
 }
 
-BoundCall bind(const Tensors& tensors) {
+BoundCall bind(const Views& tensors) {
   return bind_call(arguments(tensors), gated_delta_rule, gated_delta_rule_workspace_size);
 }
 

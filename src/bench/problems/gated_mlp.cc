@@ -7,18 +7,18 @@ namespace {
 
 constexpr int64_t kMostRows = 256;  // That the reference computes.
 
-GatedMlpArgs arguments(const Tensors& tensors) {
-  const Tensor gate_up = view(tensors, "gate_up_weight");
+GatedMlpArgs arguments(const Views& tensors) {
+  const Tensor gate_up = tensors.at("gate_up_weight");
   const int64_t hidden = gate_up.shape()[0] / 2;
-  return {.x = view(tensors, "hidden_states"),
+  return {.x = tensors.at("hidden_states"),
           .gate = {gate_up.sliced(0, 0, hidden)},
           .up = {gate_up.sliced(0, hidden, 2 * hidden)},
-          .down = {view(tensors, "down_weight")},
+          .down = {tensors.at("down_weight")},
           .precision = Precision::high,
-          .output = view(tensors, "output")};
+          .output = tensors.at("output")};
 }
 
-std::vector<Expected> expect(const Tensors& tensors, Random random) {
+std::vector<Expected> expect(const Views& tensors, Random random) {
   const GatedMlpArgs args = arguments(tensors);
   const std::vector<int64_t> rows = random.sample(kMostRows, row_count(args.x));
   return {{rows, reference::gated_mlp(args, rows)}};
@@ -30,7 +30,7 @@ double flops(const Sizes& s) {
 
 double reference_bytes(const Sizes& /*sizes*/) { return 100e3 * kMostRows; }
 
-BoundCall bind(const Tensors& tensors) {
+BoundCall bind(const Views& tensors) {
   return bind_call(arguments(tensors), gated_mlp, gated_mlp_workspace_size);
 }
 

@@ -1,4 +1,3 @@
-
 #include <numeric>
 
 #include "bench/problems/problems.h"
@@ -8,16 +7,16 @@
 namespace solkern::bench {
 namespace {
 
-MlaDecodeArgs arguments(const Tensors& tensors) {
-  return {.q_nope = view(tensors, "q_nope"),
-          .q_pe = view(tensors, "q_pe"),
-          .ckv_cache = view(tensors, "ckv_cache"),
-          .kpe_cache = view(tensors, "kpe_cache"),
-          .kv_indptr = view(tensors, "kv_indptr"),
-          .kv_indices = view(tensors, "kv_indices"),
+MlaDecodeArgs arguments(const Views& tensors) {
+  return {.q_nope = tensors.at("q_nope"),
+          .q_pe = tensors.at("q_pe"),
+          .ckv_cache = tensors.at("ckv_cache"),
+          .kpe_cache = tensors.at("kpe_cache"),
+          .kv_indptr = tensors.at("kv_indptr"),
+          .kv_indices = tensors.at("kv_indices"),
           .sm_scale = scalar(tensors, "sm_scale"),
-          .output = view(tensors, "output"),
-          .lse = view(tensors, "lse")};
+          .output = tensors.at("output"),
+          .lse = tensors.at("lse")};
 }
 
 // Lengths are uneven, and one sequence is five times as long as the others' average.
@@ -60,7 +59,7 @@ std::string object_to_sizes(const Sizes& sizes) {
   return format_text("num_kv_indices must be at most num_pages ({}), got {}", pages, tokens);
 }
 
-std::vector<Expected> expect(const Tensors& tensors, Random /*random*/) {
+std::vector<Expected> expect(const Views& tensors, Random /*random*/) {
   reference::AttentionResult result = reference::mla_decode(arguments(tensors));
   return {Expected::whole(std::move(result.output)), Expected::whole(std::move(result.lse))};
 }
@@ -69,7 +68,7 @@ double reference_bytes(const Sizes& s) {
   return 140e3 * size(s, "batch_size") + 200 * size(s, "num_kv_indices");
 }
 
-BoundCall bind(const Tensors& tensors) {
+BoundCall bind(const Views& tensors) {
   return bind_call(arguments(tensors), mla_decode, mla_decode_workspace_size);
 }
 

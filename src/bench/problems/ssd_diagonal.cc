@@ -9,12 +9,12 @@ namespace {
 constexpr int64_t kMostChunks = 64;  // That the reference computes.
 
 // Despite its name, the benchmark uses A_cumsum as each step's log decay.
-SsdDiagonalArgs arguments(const Tensors& tensors) {
-  return {.x = view(tensors, "hidden_states"),
-          .a = view(tensors, "A_cumsum"),
-          .b = view(tensors, "B"),
-          .c = view(tensors, "C"),
-          .output = view(tensors, "Y_diag")};
+SsdDiagonalArgs arguments(const Views& tensors) {
+  return {.x = tensors.at("hidden_states"),
+          .a = tensors.at("A_cumsum"),
+          .b = tensors.at("B"),
+          .c = tensors.at("C"),
+          .output = tensors.at("Y_diag")};
 }
 
 void draw_running_sum(Random& random, reference::Row row) {
@@ -22,7 +22,7 @@ void draw_running_sum(Random& random, reference::Row row) {
   std::partial_sum(row.begin(), row.end(), row.begin());
 }
 
-std::vector<Expected> expect(const Tensors& tensors, Random random) {
+std::vector<Expected> expect(const Views& tensors, Random random) {
   const SsdDiagonalArgs all = arguments(tensors);
   const int64_t chunks = all.x.shape()[1];
   return {expect_items(random.sample(kMostChunks, all.x.shape()[0] * chunks), [&](int64_t index) {
@@ -39,7 +39,7 @@ std::vector<Expected> expect(const Tensors& tensors, Random random) {
 
 double reference_bytes(const Sizes& /*sizes*/) { return 12e6 * kMostChunks; }
 
-BoundCall bind(const Tensors& tensors) {
+BoundCall bind(const Views& tensors) {
   return bind_call(arguments(tensors), ssd_diagonal, ssd_diagonal_workspace_size);
 }
 

@@ -1,4 +1,3 @@
-
 #include "bench/problems/problems.h"
 #include "core/text.h"
 #include "reference/reference.h"
@@ -9,25 +8,25 @@ namespace {
 constexpr DType kType = DType::float32;
 constexpr int64_t kHeadSize = 24;
 
-LayerNorm norm_arguments(const Tensors& tensors, const std::string& name) {
-  return {view(tensors, name + "_weight"), view(tensors, name + "_bias")};
+LayerNorm norm_arguments(const Views& tensors, const std::string& name) {
+  return {tensors.at(name + "_weight"), tensors.at(name + "_bias")};
 }
 
-Attention attention_arguments(const Tensors& tensors, const std::string& name) {
-  const Tensor query = view(tensors, name + "_to_q_weight");
+Attention attention_arguments(const Views& tensors, const std::string& name) {
+  const Tensor query = tensors.at(name + "_to_q_weight");
   return {.heads = query.shape()[0] / kHeadSize,
           .query = {query},
-          .key = {view(tensors, name + "_to_k_weight")},
-          .value = {view(tensors, name + "_to_v_weight")},
-          .out = {view(tensors, name + "_to_out_weight"), view(tensors, name + "_to_out_bias")}};
+          .key = {tensors.at(name + "_to_k_weight")},
+          .value = {tensors.at(name + "_to_v_weight")},
+          .out = {tensors.at(name + "_to_out_weight"), tensors.at(name + "_to_out_bias")}};
 }
 
-TransformerBlockArgs arguments(const Tensors& tensors) {
-  const Tensor weight = view(tensors, "ff_linear1_weight");
-  const Tensor bias = view(tensors, "ff_linear1_bias");
+TransformerBlockArgs arguments(const Views& tensors) {
+  const Tensor weight = tensors.at("ff_linear1_weight");
+  const Tensor bias = tensors.at("ff_linear1_bias");
   const int64_t hidden = weight.shape()[0] / 2;
-  return {.x = view(tensors, "hidden_states"),
-          .context = view(tensors, "encoder_hidden_states"),
+  return {.x = tensors.at("hidden_states"),
+          .context = tensors.at("encoder_hidden_states"),
           .norm1 = norm_arguments(tensors, "norm1"),
           .self_attention = attention_arguments(tensors, "attn1"),
           .norm2 = norm_arguments(tensors, "norm2"),
@@ -35,11 +34,11 @@ TransformerBlockArgs arguments(const Tensors& tensors) {
           .norm3 = norm_arguments(tensors, "norm3"),
           .gate = {weight.sliced(0, hidden, 2 * hidden), bias.sliced(0, hidden, 2 * hidden)},
           .up = {weight.sliced(0, 0, hidden), bias.sliced(0, 0, hidden)},
-          .down = {view(tensors, "ff_linear2_weight"), view(tensors, "ff_linear2_bias")},
+          .down = {tensors.at("ff_linear2_weight"), tensors.at("ff_linear2_bias")},
           .activation = Activation::gelu_tanh,
           .norm_eps = scalar(tensors, "norm_eps"),
           .precision = Precision::high,
-          .output = view(tensors, "output")};
+          .output = tensors.at("output")};
 }
 
 std::vector<TensorSpec> inputs() {
@@ -70,7 +69,7 @@ std::vector<TensorSpec> inputs() {
 }
 
 // Even one row needs all keys and values of its batch item, so the rows come from a few items.
-std::vector<Expected> expect(const Tensors& tensors, Random random) {
+std::vector<Expected> expect(const Views& tensors, Random random) {
   constexpr int64_t kMostTokens = 1024;
   constexpr int64_t kMostRows = 128;
   const TransformerBlockArgs args = arguments(tensors);
@@ -101,7 +100,7 @@ double reference_bytes(const Sizes& s) {
   return 100e3 * (size(s, "spatial_seq_len") + size(s, "encoder_seq_len"));
 }
 
-BoundCall bind(const Tensors& tensors) {
+BoundCall bind(const Views& tensors) {
   return bind_call(arguments(tensors), transformer_block, transformer_block_workspace_size);
 }
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr const char* kOp = "gated_delta_rule";
 constexpr int64_t kMaxHeadSize = 256;
+constexpr int64_t kMaxCudaKeySize = 128;  // A warp keeps whole columns of the state in registers.
 
 int64_t count_sequences(const Checker& check, const GatedDeltaRuleArgs& args) {
   const int64_t batch = args.q.shape()[0];
@@ -27,7 +28,7 @@ int64_t count_slots(const Checker& check, const GatedDeltaRuleArgs& args, int64_
 }
 
 GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& args) {
-  check.input("q", args.q, kFloats, {kAny, kAny, kAny, kAny});
+  check.input("q", args.q, check.operand_dtypes(), {kAny, kAny, kAny, kAny});
   const Extents& q = args.q.shape();
   check.input("k", args.k, args.q.dtype(), q);
   check.input("v", args.v, args.q.dtype(), {q[0], q[1], kAny, kAny});
@@ -35,7 +36,7 @@ GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& arg
   check.input("g", args.g, kFloats, {v[0], v[1], v[2]});
   check.input("beta", args.beta, kFloats, {v[0], v[1], v[2]});
   check.output("output", args.output, args.q.dtype(), v);
-  check.range("the head size of q", q[3], 1, kMaxHeadSize);
+  check.range("the head size of q", q[3], 1, check.is_on_cuda() ? kMaxCudaKeySize : kMaxHeadSize);
   check.range("the head size of v", v[3], 1, kMaxHeadSize);
   check.multiple("the heads of v", v[2], "the heads of q", q[2]);
 
@@ -89,6 +90,7 @@ void check_slots(const Checker& check, const GatedDeltaRuleParams& params) {
 size_t execute(const Call& call, const GatedDeltaRuleArgs& args) {
   const Checker check(kOp, call.context());
   const GatedDeltaRuleParams params = checked(check, args);
+  if (call.is_on_cuda()) return gated_delta_rule_cuda(call, params);
   if (call.runs() && args.cu_seqlens) check_boundaries(check, params);
   if (call.runs() && args.state_indices) check_slots(check, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_delta_rule_cpu<kIsa>(call, params); });

@@ -25,5 +25,6 @@ struct GatedDeltaRuleParams {
 
 template <Isa kIsa>
 size_t gated_delta_rule_cpu(const Call& call, const GatedDeltaRuleParams& params);
+size_t gated_delta_rule_cuda(const Call& call, const GatedDeltaRuleParams& params);
 
 }  // namespace solkern

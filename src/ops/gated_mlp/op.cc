@@ -10,8 +10,9 @@ constexpr const char* kOp = "gated_mlp";
 GatedMlpParams checked(const Call& call, const GatedMlpArgs& args) {
   const Checker check(kOp, call.context());
   check.input("x", args.x, kFloats, any_shape_like(args.x));
+  check_count(check, "the rows of x", row_count(args.x));
   const int64_t width = last_size(args.x);
-  const LinearChecker linear(check, call.isa(), args.x.dtype(), args.precision);
+  const LinearChecker linear(check, args.x.dtype(), args.precision);
   const int64_t hidden = linear.layer("gate", args.gate, kAny, width);
   linear.layer("up", args.up, hidden, width);
   Extents output = args.x.shape();
@@ -22,6 +23,7 @@ GatedMlpParams checked(const Call& call, const GatedMlpArgs& args) {
 
 size_t execute(const Call& call, const GatedMlpArgs& args) {
   const GatedMlpParams params = checked(call, args);
+  if (call.is_on_cuda()) return gated_mlp_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_mlp_cpu<kIsa>(call, params); });
 }
 

@@ -16,5 +16,6 @@ struct GatedMlpParams {
 
 template <Isa kIsa>
 size_t gated_mlp_cpu(const Call& call, const GatedMlpParams& params);
+size_t gated_mlp_cuda(const Call& call, const GatedMlpParams& params);
 
 }  // namespace solkern

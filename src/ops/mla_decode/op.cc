@@ -9,7 +9,7 @@ constexpr const char* kOp = "mla_decode";
 constexpr int64_t kMaxHeads = 128;
 
 MlaDecodeParams checked(const Checker& check, const MlaDecodeArgs& args) {
-  check.input("q_nope", args.q_nope, kFloats, {kAny, kAny, kLatent});
+  check.input("q_nope", args.q_nope, check.operand_dtypes(), {kAny, kAny, kLatent});
   const DType dtype = args.q_nope.dtype();
   const int64_t batch = args.q_nope.shape()[0];
   const int64_t heads = args.q_nope.shape()[1];
@@ -76,6 +76,7 @@ void check_page_table(const Checker& check, const MlaDecodeParams& params) {
 size_t execute(const Call& call, const MlaDecodeArgs& args) {
   const Checker check(kOp, call.context());
   const MlaDecodeParams params = checked(check, args);
+  if (call.is_on_cuda()) return mla_decode_cuda(call, params);
   if (call.runs()) check_page_table(check, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return mla_decode_cpu<kIsa>(call, params); });
 }

@@ -6,17 +6,23 @@ namespace solkern {
 
 PackedWeight pack_weight(Context& context, const Tensor& weight,
                          std::optional<Precision> precision) {
-  const Checker check("pack_weight", context);
+  const Call call = Call::to_run("pack_weight", context, {});
+  const Checker check(call.op(), context);
   check.input("weight", weight, kFloats, {kAny, kAny});
   check_weight_sizes(check, "weight", weight.shape());
   auto state = std::make_shared<PackedWeight::State>(
-      PackedWeight::State{.isa = context.state().isa,
+      PackedWeight::State{.device = context.device(),
+                          .instruction_set = std::string(context.instruction_set()),
                           .dtype = weight.dtype(),
                           .shape = weight.shape(),
-                          .precision = effective_precision(weight.dtype(), precision)});
-  state->memory = dispatch(state->isa, [&]<Isa kIsa>() {
-    return pack_weight_cpu<kIsa>(context.threads(), weight, state->precision);
-  });
+                          .precision = checked_precision(check, weight.dtype(), precision)});
+  if (call.is_on_cuda()) {
+    state->device_memory = pack_weight_cuda(call, weight);
+  } else {
+    state->memory = dispatch(call.isa(), [&]<Isa kIsa>() {
+      return pack_weight_cpu<kIsa>(call.threads(), weight, state->precision);
+    });
+  }
   return PackedWeight(std::move(state));
 }
 

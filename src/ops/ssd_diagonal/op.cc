@@ -8,7 +8,7 @@ constexpr const char* kOp = "ssd_diagonal";
 constexpr int64_t kMaxSize = 256;
 
 SsdDiagonalParams checked(const Checker& check, const SsdDiagonalArgs& args) {
-  check.input("x", args.x, kFloats, {kAny, kAny, kAny, kAny, kAny});
+  check.input("x", args.x, check.operand_dtypes(), {kAny, kAny, kAny, kAny, kAny});
   const Extents& x = args.x.shape();
   check.input("a", args.a, kFloats, {x[0], x[3], x[1], x[2]});
   check.input("b", args.b, args.x.dtype(), {x[0], x[1], x[2], kAny, kAny});
@@ -31,6 +31,7 @@ SsdDiagonalParams checked(const Checker& check, const SsdDiagonalArgs& args) {
 
 size_t execute(const Call& call, const SsdDiagonalArgs& args) {
   const SsdDiagonalParams params = checked(Checker(kOp, call.context()), args);
+  if (call.is_on_cuda()) return ssd_diagonal_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_diagonal_cpu<kIsa>(call, params); });
 }
 

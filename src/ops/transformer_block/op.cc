@@ -36,12 +36,14 @@ TransformerBlockParams checked(const Call& call, const TransformerBlockArgs& arg
   const int64_t width = x[2];
   check.input("context", args.context, args.x.dtype(), {x[0], kAny, kAny});
   const Extents& context = args.context.shape();
+  check_count(check, "the tokens of x", x[0] * x[1]);
+  check_count(check, "the tokens of context", context[0] * context[1]);
   check_norm(check, "norm1", args.norm1, width);
   check_norm(check, "norm2", args.norm2, width);
   check_norm(check, "norm3", args.norm3, width);
   if (!(args.norm_eps >= 0.0F)) check.fail("norm_eps must not be negative, got {}", args.norm_eps);
 
-  const LinearChecker linear(check, call.isa(), args.x.dtype(), args.precision);
+  const LinearChecker linear(check, args.x.dtype(), args.precision);
   const int64_t self_width =
       check_attention(check, linear, "self_attention", args.self_attention, width, x);
   const int64_t cross_width =
@@ -63,6 +65,7 @@ TransformerBlockParams checked(const Call& call, const TransformerBlockArgs& arg
 
 size_t execute(const Call& call, const TransformerBlockArgs& args) {
   const TransformerBlockParams params = checked(call, args);
+  if (call.is_on_cuda()) return transformer_block_cuda(call, params);
   return dispatch(call.isa(),
                   [&]<Isa kIsa>() { return transformer_block_cpu<kIsa>(call, params); });
 }

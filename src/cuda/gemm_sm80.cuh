@@ -1,0 +1,173 @@
+// epilogue(x·weightᵀ) with mma.sync.
+//
+// A block makes one tile. Slices of 64 inputs stream through a ring in shared memory, and each warp
+// loads its next fragments while it multiplies the current ones. The weight's rows are permuted on
+// their way in, so that a lane ends with whole runs of columns, and with the gate beside the up.
+#pragma once
+
+#include "cuda/epilogues.cuh"
+#include "cuda/gemm_order.cuh"
+#include "cuda/shared_tiles.cuh"
+
+namespace solkern::cuda {
+
+template <DType kType, size_t kTileIndex, class Ending>
+class Gemm {
+  static constexpr GemmTile kTile = kGemmTiles[kTileIndex];
+  static constexpr int kRows = kTile.rows;
+  static constexpr int kColumns = kTile.columns;
+  static constexpr int kWarpRows = kTile.warp_rows;
+  static constexpr int kStages = kTile.stages;
+  static constexpr int kWarpColumns = 64;
+  static constexpr int kSlice = 64;
+  static constexpr int kJoined = Ending::kJoined;
+  static constexpr int kOutputs = kColumns / kJoined;
+  static constexpr int kWarpOutputs = kWarpColumns / kJoined;
+
+  using Finish = Epilogue<Ending, kType>;
+  static constexpr int kRun = Finish::kRun;
+  static constexpr int kGroup = 4 * kRun;  // The columns that the four lanes of a row share.
+
+ public:
+  static constexpr int kThreads = kRows / kWarpRows * (kColumns / kWarpColumns) * kWarpSize;
+
+  struct Stage {
+    SwizzledTile<kRows, kSlice> x;
+    SwizzledTile<kColumns, kSlice> weight;
+  };
+  using Shared = Stage[kStages];
+
+  SOLKERN_DEVICE explicit Gemm(const GemmParams<Ending>& p)
+      : p_(p), place_(place_of_tile(p, blockIdx.x)) {}
+
+  SOLKERN_DEVICE void multiply() {
+    for (int slice = 0; slice < kStages - 1; ++slice) fetch(slice, slice);
+    int reading = 0;
+    int writing = kStages - 1;
+    Fragments fragments[2];
+    wait_for_slice();
+    fragments[0] = load(reading, 0);
+#pragma unroll 1
+    for (int slice = 0; slice * kSlice < p_.inputs; ++slice) {
+      SOLKERN_UNROLL
+      for (int step = 0; step < kSlice / kFragment; ++step) {
+        const int next = (step + 1) * kFragment % kSlice;
+        if (next == 0) {
+          wait_for_slice();
+          writing = reading;
+          reading = reading + 1 < kStages ? reading + 1 : 0;
+        }
+        fragments[(step + 1) % 2] = load(reading, next);
+        if (step == 0) fetch(slice + kStages - 1, writing);
+        add_product<kType, kFragment>(sums_, fragments[step % 2].x, fragments[step % 2].weight);
+      }
+    }
+    wait_for_copies<0>();
+  }
+
+  SOLKERN_DEVICE void finish() const {
+    constexpr int kSlots = RowValues<kWarpRows>::kCount;
+    const Finish epilogue{p_.x, p_.ending, place_.layer};
+    const int first_row = place_.row_tile * kRows + warp_row();
+    const int first_output = place_.column_tile * kOutputs + warp_column() / kJoined;
+    typename Finish::Row rows[kSlots];
+    SOLKERN_UNROLL
+    for (int slot = 0; slot < kSlots; ++slot) {
+      rows[slot] = epilogue.row(min(first_row + RowValues<kWarpRows>::row(slot), p_.rows - 1));
+    }
+    SOLKERN_UNROLL
+    for (int group = 0; group < kWarpOutputs; group += kGroup) {
+      const int first = first_output + group + lane_index() % 4 * kRun;
+      if (first >= p_.outputs) break;
+      const auto columns = epilogue.columns(first);
+      SOLKERN_UNROLL
+      for (int slot = 0; slot < kSlots; ++slot) {
+        if (first_row + RowValues<kWarpRows>::row(slot) >= p_.rows) break;
+        Run<kRun> runs[kJoined];
+        SOLKERN_UNROLL
+        for (int i = 0; i < kJoined * kRun; ++i) {
+          const int column = i / kRun * kWarpOutputs + group;
+          runs[i / kRun][i % kRun] = sums_.pair(slot, column / 8 + i % kRun / 2)[i % 2];
+        }
+        epilogue.finish(rows[slot], columns, runs);
+      }
+    }
+  }
+
+ private:
+  struct Fragments {
+    Operand<kWarpRows, kFragment> x;
+    Operand<kWarpColumns, kFragment> weight;
+  };
+
+  static SOLKERN_DEVICE int warp_row() { return warp_index() % (kRows / kWarpRows) * kWarpRows; }
+  static SOLKERN_DEVICE int warp_column() {
+    return warp_index() / (kRows / kWarpRows) * kWarpColumns;
+  }
+
+  // The tile's row for one of a layer's outputs. It moves bits, so it applies to a sum term by
+  // term.
+  static constexpr unsigned tile_row_of(unsigned output) {
+    const unsigned lane = output % kGroup / kRun;
+    const unsigned pair = output % kRun / 2;
+    return output / kWarpOutputs * kWarpColumns + output % kWarpOutputs / kGroup * kGroup +
+           8 * pair + 2 * lane + output % 2;
+  }
+
+  static SOLKERN_DEVICE void wait_for_slice() {
+    wait_for_copies<kStages - 2>();
+    __syncthreads();
+  }
+
+  // Slices past the end become zeros, and read nothing.
+  SOLKERN_DEVICE void fetch(int slice, int stage) const {
+    Stage& to = shared_memory<Shared>()[stage];
+    const auto part = [&](const Rows& rows, int first, int end) {
+      return GlobalRows{rows.data + first * rows.stride + slice * kSlice, rows.stride, end - first,
+                        p_.inputs - slice * kSlice};
+    };
+    to.x.template fetch<kThreads>(part(p_.x, place_.row_tile * kRows, p_.rows));
+    SOLKERN_UNROLL
+    for (int joined = 0; joined < kJoined; ++joined) {
+      const Rows& weight = p_.ending.layers[place_.layer + joined].weight;
+      to.weight.template fetch<kThreads, kOutputs>(
+          part(weight, place_.column_tile * kOutputs, p_.outputs), [&](int corner, int row) {
+            const unsigned shared_part = tile_row_of(corner) + joined * kWarpOutputs;
+            return RowPlace{shared_part / 8 * 8, shared_part % 8 + tile_row_of(row)};
+          });
+    }
+    commit_copies();
+  }
+
+  static SOLKERN_DEVICE Fragments load(int stage, int k) {
+    const Stage& tiles = shared_memory<Shared>()[stage];
+    return {Operand<kWarpRows, kFragment>::template load<Side::left>(from(tiles.x, warp_row(), k)),
+            Operand<kWarpColumns, kFragment>::template load<Side::right>(
+                from(tiles.weight, warp_column(), k))};
+  }
+
+  const GemmParams<Ending>& p_;
+  TilePlace place_;
+  Sums<kWarpRows, kWarpColumns> sums_;
+};
+
+template <DType kType, size_t kTile, class Ending>
+__global__ void __launch_bounds__((Gemm<kType, kTile, Ending>::kThreads), 1)
+    gemm(const __grid_constant__ GemmParams<Ending> p) {
+  Gemm<kType, kTile, Ending> tile(p);
+  tile.multiply();
+  tile.finish();
+}
+
+template <class Ending>
+Kernel<GemmParams<Ending>> gemm_kernel(DType dtype, size_t tile) {
+  return for_16_bit_type(dtype, [&]<DType kType>() {
+    return for_index<kGemmTiles.size()>(tile, []<size_t kTile>() {
+      using G = Gemm<kType, kTile, Ending>;
+      return Kernel<GemmParams<Ending>>{gemm<kType, kTile, Ending>, G::kThreads,
+                                        sizeof(typename G::Shared)};
+    });
+  });
+}
+
+}  // namespace solkern::cuda

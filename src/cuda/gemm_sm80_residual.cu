@@ -1,0 +1,7 @@
+#include "cuda/gemm_sm80.cuh"
+
+namespace solkern::cuda {
+
+template Kernel<GemmParams<Residual>> gemm_kernel(DType, size_t);
+
+}  // namespace solkern::cuda

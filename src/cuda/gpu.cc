@@ -1,0 +1,96 @@
+#include "cuda/gpu.h"
+
+#include <cstdlib>
+
+#include "core/fail.h"
+#include "cuda/runtime.h"
+
+namespace solkern::cuda {
+namespace {
+
+constexpr int kLeastCapability = 80;
+
+void require_driver(int index) {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "ask for the driver's version");
+  if (driver == 0) fail_system("cannot use cuda:{}: no NVIDIA driver is installed", index);
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    fail_system("cannot use cuda:{}: this build needs a driver for CUDA {}, got one for {}.{}",
+                index, CUDART_VERSION / 1000, driver / 1000, driver % 1000 / 10);
+  }
+}
+
+Card find_card(int index) {
+  require_driver(index);
+  int count = 0;
+  check(cudaGetDeviceCount(&count), format_text("use cuda:{}", index).c_str());
+  if (index < 0 || index >= count) {
+    fail_system("cannot use cuda:{}: the devices are cuda:0 to cuda:{}", index, count - 1);
+  }
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "ask for the card's properties");
+  const int capability = 10 * properties.major + properties.minor;
+  if (capability < kLeastCapability) {
+    fail_system("cannot use cuda:{}: its compute capability must be 8.0 or later, got {}.{}", index,
+                properties.major, properties.minor);
+  }
+  return {.index = index,
+          .name = properties.name,
+          .architecture = format_text("sm_{}", capability),
+          .capability = capability,
+          .multiprocessors = properties.multiProcessorCount,
+          .shared_in_block = static_cast<int64_t>(properties.sharedMemPerBlockOptin),
+          .shared_in_multiprocessor = static_cast<int64_t>(properties.sharedMemPerMultiprocessor),
+          .l2_bytes = properties.l2CacheSize};
+}
+
+// Unlike the device's own pool, it keeps its memory when the stream is synchronised.
+std::shared_ptr<void> make_pool(int index) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, index};
+  cudaMemPool_t pool = nullptr;
+  check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
+  std::shared_ptr<void> owner(pool, cudaMemPoolDestroy);
+  uint64_t keep_everything = UINT64_MAX;
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything),
+        "set up a memory pool");
+  return owner;
+}
+
+}  // namespace
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(
+      cudaGetLastError());  // It is reported here, so the caller's code must not see it.
+  fail_system("cannot {}: {}", action, cudaGetErrorString(status));
+}
+
+CardInUse::CardInUse(int index) : index_(index) {
+  check(cudaGetDevice(&earlier_), "ask for the current device");
+  if (earlier_ != index_) check(cudaSetDevice(index_), "select the device");
+}
+
+// A destructor cannot report a failure. The runtime keeps it for the next call.
+CardInUse::~CardInUse() {
+  if (earlier_ != index_) static_cast<void>(cudaSetDevice(earlier_));
+}
+
+std::shared_ptr<Gpu> open_gpu(int index, void* stream) {
+  Card card = find_card(index);
+  const CardInUse in_use(index);
+  auto gpu = std::make_shared<Gpu>(Gpu{std::move(card), stream, make_pool(index)});
+  if (const char* settings = std::getenv("SOLKERN_CUDA_CONFIG")) gpu->tuning.force(settings);
+  return gpu;
+}
+
+DeviceMemory allocate(const Card& card, size_t bytes) {
+  const CardInUse in_use(card.index);
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes),
+        format_text("allocate {} bytes on cuda:{}", bytes, card.index).c_str());
+  return {static_cast<std::byte*>(memory), cudaFree};
+}
+
+}  // namespace solkern::cuda

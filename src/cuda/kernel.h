@@ -1,0 +1,54 @@
+// What host code and kernels share. A kernel takes one plain struct of parameters.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "solkern/tensor.h"
+
+namespace solkern::cuda {
+
+inline constexpr int kWarpSize = 32;
+// The 16-bit elements in a 16-byte copy, which is also one row of a tensor core's square.
+inline constexpr int kVector = 8;
+inline constexpr float kLog2E = 1.4426950408889634F;
+
+template <class Params>
+struct Kernel {
+  void (*function)(Params);
+  int threads;
+  int shared_bytes = 0;
+};
+
+// A tensor as a kernel sees it. `data` is null if it is absent.
+template <int kRank>
+struct View {
+  View() = default;
+  View(const Tensor& tensor) : data(const_cast<void*>(tensor.data())), dtype(tensor.dtype()) {
+    std::copy(tensor.strides().begin(), tensor.strides().end(), strides);
+  }
+
+  void* data = nullptr;
+  int64_t strides[kRank] = {};
+  DType dtype = DType::float32;
+};
+
+// Calls `visit.template operator()<type>()` for one of the two 16-bit types.
+template <class Visitor>
+auto for_16_bit_type(DType dtype, Visitor visit) {
+  return dtype == DType::bfloat16 ? visit.template operator()<DType::bfloat16>()
+                                  : visit.template operator()<DType::float16>();
+}
+
+// Calls `visit.template operator()<index>()` for an index below kCount: the step from a run-time
+// entry of a table of configurations to its kernel.
+template <size_t kCount, class Visitor>
+auto for_index(size_t index, Visitor visit) {
+  if constexpr (kCount > 1) {
+    if (index < kCount - 1) return for_index<kCount - 1>(index, visit);
+  }
+  return visit.template operator()<kCount - 1>();
+}
+
+}  // namespace solkern::cuda

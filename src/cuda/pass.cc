@@ -1,0 +1,97 @@
+#include "cuda/pass.h"
+
+#include <bit>
+#include <utility>
+
+#include "core/fail.h"
+#include "cuda/runtime.h"
+
+namespace solkern::cuda {
+namespace {
+
+constexpr int kSharedWithoutOptIn = 48 * 1024;
+
+// Taking it and giving it back are steps on the stream, so neither waits and a graph can hold both.
+class PooledWorkspace {
+ public:
+  PooledWorkspace(const Gpu& gpu, size_t size) : stream_(stream_of(gpu)) {
+    check(cudaMallocFromPoolAsync(&memory_, size, static_cast<cudaMemPool_t>(gpu.pool.get()),
+                                  stream_),
+          "allocate the workspace");
+  }
+  ~PooledWorkspace() {
+    if (memory_ != nullptr) static_cast<void>(cudaFreeAsync(memory_, stream_));  // While throwing.
+  }
+  PooledWorkspace(const PooledWorkspace&) = delete;
+  PooledWorkspace& operator=(const PooledWorkspace&) = delete;
+
+  std::byte* data() const { return static_cast<std::byte*>(memory_); }
+  void give_back() {
+    check(cudaFreeAsync(std::exchange(memory_, nullptr), stream_), "free the workspace");
+  }
+
+ private:
+  cudaStream_t stream_;
+  void* memory_ = nullptr;
+};
+
+}  // namespace
+
+Pass::Pass(const Call& call, std::byte* workspace, bool launches)
+    : op_(call.op()),
+      gpu_(*call.context().state().gpu),
+      arena_(workspace, kAlignment),
+      launches_(launches) {}
+
+size_t Pass::run(const Call& call, FunctionRef<void(Pass&)> body) {
+  // Null means absent to the kernels, so even arrays that are only measured get an address.
+  Pass measuring(call, std::bit_cast<std::byte*>(kAlignment), false);
+  body(measuring);
+  const int64_t used = measuring.arena_.used();
+  const auto size = static_cast<size_t>(used + kAlignment);  // Room to align it.
+  if (!call.runs()) return size;
+
+  const CardInUse in_use(measuring.card().index);
+  const auto run_in = [&](std::byte* workspace) {
+    Pass pass(call, workspace, true);
+    body(pass);
+  };
+  if (std::byte* supplied = call.supplied_workspace(size, kAlignment)) {
+    run_in(supplied);
+  } else if (used == 0) {
+    run_in(std::bit_cast<std::byte*>(kAlignment));
+  } else {
+    PooledWorkspace pooled(measuring.gpu_, used);
+    run_in(pooled.data());
+    pooled.give_back();
+  }
+  return size;
+}
+
+MutableTensor Pass::take(DType dtype, const Extents& shape) {
+  const int64_t elements = Tensor(nullptr, dtype, shape).elements();
+  return {
+      take<std::byte>(elements, size_of(dtype)), dtype, shape, {DeviceKind::cuda, card().index}};
+}
+
+void Pass::launch(const void* function, int64_t blocks, int threads, int shared_bytes,
+                  const void* params) const {
+  if (blocks > INT32_MAX) {
+    fail_argument("{}: the tensors must need fewer than 2^31 blocks on CUDA, got {}", op_, blocks);
+  }
+  if (!launches_ || blocks == 0) return;
+  if (shared_bytes > kSharedWithoutOptIn) {
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+          "give a kernel its shared memory");
+  }
+  void* argument = const_cast<void*>(params);
+  check(cudaLaunchKernel(function, dim3(blocks), dim3(threads), &argument, shared_bytes,
+                         stream_of(gpu_)),
+        "launch a kernel");
+}
+
+void Pass::zero(void* memory, int64_t bytes) const {
+  if (launches_) check(cudaMemsetAsync(memory, 0, bytes, stream_of(gpu_)), "clear memory");
+}
+
+}  // namespace solkern::cuda

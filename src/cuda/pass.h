@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/arena.h"
+#include "core/call.h"
+#include "core/function_ref.h"
+#include "cuda/gpu.h"
+#include "cuda/kernel.h"
+
+namespace solkern::cuda {
+
+// An op's CUDA side is a function of a Pass, which takes workspace and launches kernels. It is gone
+// through twice: first only to measure the workspace and check the launches, and then for real.
+class Pass {
+ public:
+  static constexpr int64_t kAlignment = 256;
+
+  // Returns the workspace's size.
+  static size_t run(const Call& call, FunctionRef<void(Pass&)> body);
+
+  const Card& card() const { return gpu_.card; }
+  Tuning& tuning() const { return gpu_.tuning; }
+
+  template <class T>
+  T* take(int64_t rows, int64_t columns = 1) {
+    return arena_.take<T>(rows, columns);
+  }
+  MutableTensor take(DType dtype, const Extents& shape);
+  // Later launches may overwrite what was taken since the mark.
+  int64_t mark() const { return arena_.mark(); }
+  void reuse_from(int64_t mark) { arena_.reuse_from(mark); }
+
+  // Does nothing if there are no blocks.
+  template <class Params>
+  void launch(const Kernel<Params>& kernel, int64_t blocks, const Params& params) const {
+    launch(reinterpret_cast<const void*>(kernel.function), blocks, kernel.threads,
+           kernel.shared_bytes, &params);
+  }
+  void zero(void* memory, int64_t bytes) const;
+
+ private:
+  Pass(const Call& call, std::byte* workspace, bool launches);
+
+  void launch(const void* function, int64_t blocks, int threads, int shared_bytes,
+              const void* params) const;
+
+  const char* op_;
+  Gpu& gpu_;
+  Arena arena_;
+  bool launches_;
+};
+
+}  // namespace solkern::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "cuda/kernel.h"
+
+namespace solkern::cuda {
+
+struct MlaKernelParams {
+  static constexpr int kHeads = 16;  // For one block.
+
+  // The parts that share a sequence's tokens. If there is one, it writes the result itself.
+  struct alignas(8) Span {
+    int first_part;
+    int parts;
+  };
+
+  // Outputs and their LSEs, as [any, H, 512] and [any, H].
+  struct Results {
+    View<3> output;
+    View<2> lse;
+    float lse_unit;  // What an LSE in base 2 is multiplied by.
+  };
+
+  View<3> q_nope;
+  View<3> q_pe;
+  View<3> ckv_cache;
+  View<3> kpe_cache;
+  View<1> kv_indptr;
+  View<1> kv_indices;
+  View<1> kv_lens;
+  Results results;
+  // Two for each part: for the sequence that it continues, and for one that it leaves unfinished.
+  Results partial;
+  Span* spans;  // [B]
+  int64_t batch;
+  int64_t pages;
+  int table_size;  // Of kv_indices.
+  int page_size;
+  int heads;
+  int head_groups;
+  int parts;
+  float scale;  // To logits in base 2.
+  bool has_aligned_cache;
+};
+
+struct MlaTile {
+  int tokens;
+  int stages;
+};
+inline constexpr std::array<MlaTile, 2> kMlaTiles = {{{32, 2}, {16, 3}}};
+
+// One block for each part and group of heads.
+Kernel<MlaKernelParams> mla_attend_kernel(DType dtype, size_t tile);
+// One block for each sequence and head.
+Kernel<MlaKernelParams> mla_merge_kernel(DType dtype);
+
+}  // namespace solkern::cuda

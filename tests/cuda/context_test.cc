@@ -1,0 +1,77 @@
+#include "bench/cuda.h"
+#include "bench/trial.h"
+#include "cuda/captured_call.h"
+#include "support/op_test.h"
+#include "support/small_problems.h"
+
+namespace solkern::test {
+namespace {
+
+class Cuda : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!has_cuda()) GTEST_SKIP() << "there is no GPU, so only the simulator runs the CUDA kernels";
+  }
+};
+
+TEST_F(Cuda, NamesADeviceThatIsNotThere) {
+  try {
+    Context::cuda(99);
+    ADD_FAILURE() << "nothing was thrown";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::system);
+    EXPECT_NE(std::string(error.what()).find("cannot use cuda:99"), std::string::npos);
+  }
+}
+
+// With the context's own workspace, and with other inputs than at the capture, page table included.
+TEST_F(Cuda, AGraphFollowsItsInputs) {
+  Context context = Context::cuda();
+  for (const bench::Problem& full : bench::problems()) {
+    const bench::Problem problem = shrunk(full.name);
+    const bench::Sizes sizes = sizes_of(problem, problem.cases[0]);
+    bench::Tensors tensors = generate(problem, sizes, 1);
+    const auto placement = place(context, tensors);
+    const bench::Views views = placement->views();
+    const CapturedCall graph(context, [&] { problem.bind(views).run(context, {}); });
+    graph.run();
+
+    const bench::Tensors others = generate(problem, sizes, 2);
+    for (const bench::TensorSpec& spec : problem.inputs) {
+      const bench::HostTensor& other = others.at(spec.name);
+      if (spec.shape.empty()) continue;
+      cuda::check(cudaMemcpy(views.at(spec.name).data(), other.data(), other.bytes(),
+                             cudaMemcpyHostToDevice),
+                  "copy an input");
+    }
+    graph.run();
+    const std::string& name = problem.outputs[0].name;
+    placement->bring_back(name);
+    const bench::Expected expected = problem.reference(views_of(others), bench::Random(0))[0];
+    EXPECT_EQ(compare(tensors.at(name).view(), expected, problem.tolerance).failure, "")
+        << problem.name;
+  }
+}
+
+TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200) {
+  Context context = Context::cuda();
+  const bench::Problem problem = shrunk("mla_decode");
+  struct FixedTimer : bench::Timer {
+    bench::Protocol protocol() const override { return {"fixed", 0, 1, 1, 1}; }
+    bench::Sample time(FunctionRef<void()> call, bench::Operands) override {
+      call();
+      return {40, 1, 1};
+    }
+  } timer;
+  const auto score_on = [&](const char* card, double baseline_us) {
+    bench::gpu_of(context)->card.name = card;
+    return run_trial(context, problem, {problem.cases[0].axes, baseline_us, 10}, {.timer = &timer})
+        .score;
+  };
+  EXPECT_EQ(score_on("NVIDIA B200", 100).value_or(bench::ScoredCase{}).sol_score(), 0.75);
+  EXPECT_FALSE(score_on("NVIDIA B200", 0));
+  EXPECT_FALSE(score_on("NVIDIA H100 80GB HBM3", 100));
+}
+
+}  // namespace
+}  // namespace solkern::test

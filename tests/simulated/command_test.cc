@@ -1,0 +1,98 @@
+// The command, on a simulated GPU.
+#include "support/command_test.h"
+
+#include <nlohmann/json.hpp>
+
+#include "support/vectors.h"
+
+namespace solkern::test {
+namespace {
+
+constexpr const char* kTinyCase = " --case batch_size=2,num_pages=300,num_kv_indices=200";
+
+class SimulatedCommand : public CommandTest {
+ protected:
+  SimulatedCommand() { command_ = program("solkern-sim"); }
+
+  nlohmann::json json_of(const std::string& arguments, const std::string& before = "") const {
+    const Outcome outcome = solkern(arguments + " --json", "PTXSIM_ARCH=sm_86 " + before);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return nlohmann::json::parse(outcome.out);
+  }
+
+  // Returns the report.
+  std::string rehearse_bundle(const std::string& before, const std::string& stages, int status) {
+    command_ = SOLKERN_SOURCE_DIR "/tools/gpu_bundle/assemble";
+    const Outcome made =
+        solkern(program("solkern-sim") + " " + program("tests/solkern_sim_tests") + " bundle",
+                "MOST_MEGABYTES=999");
+    EXPECT_EQ(made.status, 0) << made.err;
+    command_ = "bundle/run";
+    EXPECT_EQ(solkern("--tiny " + stages, "PTXSIM_ARCH=sm_86 " + before).status, status);
+    return read_file(folder_ / "report/report.txt");
+  }
+};
+
+TEST_F(SimulatedCommand, ReproducesTheBenchmarksVectors) {
+  if (!std::filesystem::exists(kSharedProblems)) GTEST_SKIP() << kSharedProblems << " is absent";
+  for (const bench::Problem& problem : bench::problems()) {
+    const Outcome outcome = solkern(
+        "run " + problem.name + " --device cuda --output out --inputs " + vectors_path(problem));
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    expect_the_vectors_outputs(problem, folder_ / "out");
+  }
+}
+
+TEST_F(SimulatedCommand, TakesTheGpuByDefaultAndSaysThatItIsSimulated) {
+  const nlohmann::json result = json_of(std::string("bench") + kTinyCase);
+  EXPECT_EQ(result["device"], "cuda:0");
+  EXPECT_EQ(result["simulated"], true);
+  EXPECT_EQ(result["timer"], "events");
+  EXPECT_FALSE(result["problems"][0].contains("sol_score"));
+  EXPECT_EQ(json_of("info")["devices"].dump(), R"(["cpu","cuda"])");
+}
+
+TEST_F(SimulatedCommand, ForcesAndSweepsSettings) {
+  const std::string check = std::string("check") + kTinyCase;
+  const auto first_case = [](const nlohmann::json& result) {
+    return result["problems"][0]["cases"][0];
+  };
+  EXPECT_EQ(first_case(json_of(check))["config"], "mla_tile=32x2,mla_blocks=1");
+  EXPECT_EQ(first_case(json_of(check + " --config mla_tile=16x3"))["config"],
+            "mla_tile=16x3,mla_blocks=1");
+  EXPECT_EQ(first_case(json_of(check, "SOLKERN_CUDA_CONFIG=mla_tile=16x3"))["config"],
+            "mla_tile=16x3,mla_blocks=1");
+  const nlohmann::json sweep = first_case(json_of(check + " --sweep"))["sweep"];
+  ASSERT_EQ(sweep.size(), 3U);
+  EXPECT_EQ(sweep[1]["config"], "mla_tile=16x3");
+  EXPECT_TRUE(
+      is_error(solkern(check + " --config mla_tile=7"), 2, "mla_tile must be one of 32x2, 16x3"));
+  EXPECT_TRUE(is_error(solkern(check + " --config speed=high"), 2, "unknown kernel setting"));
+}
+
+// The stand-in's calls last from 1,000 ns to 8,500 ns, after a hold that ends at 900.
+TEST_F(SimulatedCommand, TimesFromCuptisFirstActivityToItsLast) {
+  if (!std::filesystem::exists(program("tests/fake_cupti")))
+    GTEST_SKIP() << "the toolkit has no CUPTI";
+  const nlohmann::json result =
+      json_of(std::string("bench") + kTinyCase, "LD_LIBRARY_PATH=" + program("tests/fake_cupti"));
+  EXPECT_EQ(result["timer"], "cupti");
+  EXPECT_EQ(result["problems"][0]["cases"][0]["latency_us"], 7.5);
+}
+
+TEST_F(SimulatedCommand, TheBundleRunsEveryStageAndLeavesOneReport) {
+  const std::string report = rehearse_bundle("", "machine tests check bench sweep", 0);
+  for (const char* text :
+       {"[  PASSED  ] 1 test", "1 of 1 cases passed", "SIMULATED", "  mla_tile=16x3"}) {
+    EXPECT_NE(report.find(text), std::string::npos) << text << " in " << report;
+  }
+}
+
+TEST_F(SimulatedCommand, TheBundleGoesOnAfterAFailure) {
+  const std::string report = rehearse_bundle("STAGE_SECONDS=0.01", "bench machine", 1);
+  EXPECT_NE(report.find("FAILED: stopped after"), std::string::npos) << report;
+  EXPECT_NE(report.find("ptxsim (as an RTX 3090)"), std::string::npos) << report;
+}
+
+}  // namespace
+}  // namespace solkern::test

@@ -1,0 +1,106 @@
+// What the simulator counts of the kernels at the benchmark's widths.
+#include "bench/cuda.h"
+#include "bench/trial.h"
+#include "ptxsim.h"
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+using Launches = std::vector<ptxsim::Launch>;
+
+class SimulatedCounts : public testing::Test {
+ protected:
+  // Checks a case, with these constants of the problem changed.
+  Launches launches_of(const std::string& name, const std::vector<int64_t>& axes,
+                       const bench::Sizes& constants = {}) {
+    problem_ = bench::find_problem(name);
+    for (const auto& [constant, size] : constants) problem_.constants.at(constant) = size;
+    sizes_ = sizes_of(problem_, {axes});
+    ptxsim::take_launches();
+    EXPECT_TRUE(run_trial(context_, problem_, {axes}, {}).passed()) << name;
+    return ptxsim::take_launches();
+  }
+
+  // With each setting that the kernels could have had.
+  void expect_clean(const std::string& name, const std::vector<int64_t>& axes,
+                    const bench::Sizes& constants, size_t launches) {
+    cuda::Tuning& tuning = bench::gpu_of(context_)->tuning;
+    EXPECT_EQ(launches_of(name, axes, constants).size(), launches);
+    for (const std::string& setting : tuning.alternatives()) {
+      tuning = {};
+      tuning.force(setting);
+      SCOPED_TRACE(setting);
+      expect_clean(launches_of(name, axes, constants));
+    }
+  }
+
+  // Indices and scales take part of a sector whatever is done, so not quite every byte is used.
+  static void expect_clean(const Launches& launches) {
+    ptxsim::Counts total;
+    for (const ptxsim::Launch& launch : launches) {
+      total += launch.counts;
+      for (const auto& [line, counts] : launch.by_line) {
+        EXPECT_EQ(counts.bank_conflicts, 0) << line;
+        const bool is_main_loop = counts.tensor_core_instructions > 0;
+        EXPECT_TRUE(!is_main_loop || counts.sector_efficiency() >= 0.94)
+            << line << ": " << counts.text();
+      }
+    }
+    EXPECT_GE(total.sector_efficiency(), 0.9);
+  }
+
+  static double bytes_read(const Launches& launches) {
+    ptxsim::Counts total;
+    for (const ptxsim::Launch& launch : launches) total += launch.counts;
+    return static_cast<double>(total.global_bytes_read);
+  }
+
+  void pretend_multiprocessors(int count) { bench::gpu_of(context_)->card.multiprocessors = count; }
+
+  Context context_ = Context::cuda();
+  bench::Problem problem_;
+  bench::Sizes sizes_;
+};
+
+TEST_F(SimulatedCounts, DeltaRuleHasNoConflictsAndFullSectors) {
+  expect_clean("gated_delta_rule", {1, 128}, {{"key_heads", 1}, {"value_heads", 4}}, 2);
+  EXPECT_EQ(launches_of("gated_delta_rule", {1, 1}).size(), 1U);
+}
+
+TEST_F(SimulatedCounts, SsdHasNoConflictsAndFullSectors) {
+  expect_clean("ssd_diagonal", {1, 1}, {{"groups", 1}, {"heads", 4}}, 1);
+}
+
+TEST_F(SimulatedCounts, MlaHasNoConflictsAndFullSectors) {
+  pretend_multiprocessors(2);
+  expect_clean("mla_decode", {2, 2000, 1000}, {}, 2);
+  EXPECT_EQ(launches_of("mla_decode", {1, 200, 108}).size(), 1U);
+}
+
+TEST_F(SimulatedCounts, GatedMlpHasNoConflictsAndFullSectors) {
+  expect_clean("gated_mlp", {1, 128}, {{"hidden", 512}}, 3);
+}
+
+TEST_F(SimulatedCounts, TransformerBlockHasNoConflictsAndFullSectors) {
+  expect_clean("transformer_block", {1, 256, 80},
+               {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}}, 13);
+}
+
+TEST_F(SimulatedCounts, MlaReadsItsCacheOnceAtFullSize) {
+  constexpr int64_t kTokens = 75145;
+  const Launches launches = launches_of("mla_decode", {64, 100000, kTokens});
+  RecordProperty("reads", std::to_string(bytes_read(launches) / (1152.0 * kTokens)));
+  // Everything that the first launch reads, queries and page table included.
+  EXPECT_LE(bytes_read({launches.front()}), 1.1 * 1152 * kTokens);
+}
+
+TEST_F(SimulatedCounts, SsdReadsItsInputsOnce) {
+  pretend_multiprocessors(8);  // One chunk then fills the card as 16 do a real one.
+  const double read = bytes_read(launches_of("ssd_diagonal", {1, 1}));
+  constexpr double kOutputBytes = 2 * 128 * 32 * 128;
+  EXPECT_LE(read, 1.1 * (tensor_bytes(problem_, sizes_) - kOutputBytes));
+}
+
+}  // namespace
+}  // namespace solkern::test

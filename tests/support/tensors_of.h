@@ -1,0 +1,59 @@
+// The tensors in each op's arguments.
+#pragma once
+
+#include <vector>
+
+#include "solkern/solkern.h"
+
+namespace solkern::test {
+
+using TensorList = std::vector<Tensor*>;
+
+inline TensorList tensors_of(GatedDeltaRuleArgs& a) {
+  return {&a.q,
+          &a.k,
+          &a.v,
+          &a.g,
+          &a.beta,
+          &a.cu_seqlens,
+          &a.initial_state,
+          &a.state_indices,
+          &a.output,
+          &a.final_state};
+}
+
+inline TensorList tensors_of(SsdDiagonalArgs& a) { return {&a.x, &a.a, &a.b, &a.c, &a.output}; }
+
+inline TensorList tensors_of(MlaDecodeArgs& a) {
+  return {&a.q_nope,     &a.q_pe,    &a.ckv_cache, &a.kpe_cache, &a.kv_indptr,
+          &a.kv_indices, &a.kv_lens, &a.output,    &a.lse};
+}
+
+inline TensorList tensors_of(MergeAttentionArgs& a) {
+  return {&a.outputs, &a.lses, &a.output, &a.lse};
+}
+
+inline TensorList with_layers(TensorList tensors, std::initializer_list<Linear*> layers) {
+  for (Linear* layer : layers) {
+    if (auto* weight = std::get_if<Tensor>(&layer->weight)) tensors.push_back(weight);
+    tensors.push_back(&layer->bias);
+  }
+  return tensors;
+}
+
+inline TensorList tensors_of(GatedMlpArgs& a) {
+  return with_layers({&a.x, &a.output}, {&a.gate, &a.up, &a.down});
+}
+
+inline TensorList tensors_of(TransformerBlockArgs& a) {
+  TensorList tensors = with_layers({&a.x, &a.context, &a.output}, {&a.gate, &a.up, &a.down});
+  for (LayerNorm* norm : {&a.norm1, &a.norm2, &a.norm3})
+    tensors.insert(tensors.end(), {&norm->weight, &norm->bias});
+  for (Attention* one : {&a.self_attention, &a.cross_attention}) {
+    tensors = with_layers(tensors, {&one->query, &one->key, &one->value, &one->out});
+    tensors.push_back(&one->key_mask);
+  }
+  return tensors;
+}
+
+}  // namespace solkern::test
