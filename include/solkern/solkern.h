@@ -7,5 +7,6 @@
 #include "solkern/linear.h"
 #include "solkern/mla_decode.h"
 #include "solkern/ssd_diagonal.h"
+#include "solkern/ssd_scan.h"
 #include "solkern/tensor.h"
 #include "solkern/transformer_block.h"

@@ -35,13 +35,12 @@ bool match_shape(const TensorSpec& spec, const Extents& shape, Sizes& sizes) {
 
 }  // namespace
 
-Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
+std::vector<OutputShape> output_shapes(const Context& context, const Problem& problem, const Views& inputs) {
   const Checker check(problem.name.c_str(), context);
-  const TensorSpec& first = problem.inputs.front();
-  const DType main_dtype = inputs.at(first.name).view().dtype();
   Sizes sizes;
   for (const TensorSpec& spec : problem.inputs) {
-    const Tensor tensor = inputs.at(spec.name).view();
+    if (!inputs.contains(spec.name)) check.fail("{} must be given", spec.name);
+    const Tensor& tensor = inputs.at(spec.name);
     // The op decides which floating-point types may be mixed. A scalar may be any number.
     if (!spec.shape.empty()) {
       check.dtype(spec.name.c_str(), tensor.dtype(),
@@ -53,10 +52,19 @@ Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
     }
   }
 
-  double output_bytes = 0;
+  const TensorSpec& first = problem.inputs.front();
+  std::vector<OutputShape> outputs;
+  outputs.reserve(problem.outputs.size());
   for (const TensorSpec& spec : problem.outputs) {
-    const DType dtype = spec.dtype == first.dtype ? main_dtype : spec.dtype;
-    const auto entry = inputs.try_emplace(spec.name, dtype, shape_of(spec, sizes)).first;
+    outputs.push_back({spec.name, spec.dtype == first.dtype ? inputs.at(first.name).dtype() : spec.dtype, shape_of(spec, sizes)});
+  }
+  return outputs;
+}
+
+Tensors solve(Context& context, const Problem& problem, Tensors inputs) {
+  double output_bytes = 0;
+  for (const OutputShape& output : output_shapes(context, problem, views_of(inputs))) {
+    const auto entry = inputs.try_emplace(output.name, output.dtype, output.shape).first;
     output_bytes += static_cast<double>(entry->second.bytes());
   }
   require_memory(problem.name, output_bytes);

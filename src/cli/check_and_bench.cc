@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "bench/baseline.h"
 #include "bench/cuda.h"
 #include "cli/commands.h"
 #include "cli/device_options.h"
@@ -19,6 +20,7 @@ struct SuiteOptions {
   int64_t seed = 0;
   bool json = false;
   bool sweep = false;
+  std::string baseline;
   DeviceOptions device;
 };
 
@@ -37,12 +39,25 @@ class ProgressLine {
   }
 };
 
+std::optional<bench::Baseline> read_baseline(const std::string& path, const Context& context,
+                                             const std::vector<Suite>& suites) {
+  if (path.empty()) return std::nullopt;
+  bench::Baseline baseline(path, context.device().kind);
+  for (const Suite& suite : suites) {
+    for (const bench::Case& which : suite.cases) {
+      if (baseline.latency_us(*suite.problem, which)) return baseline;
+    }
+  }
+  fail_argument("the baseline {:?} has a time for none of the chosen cases", path);
+}
+
 ExitStatus run_suites(const SuiteOptions& options, bool timed) {
   const std::vector<Suite> suites = select_suites(options.problems, options.all, options.cases);
   Context context = options.device.make_context();
   if (options.sweep && bench::gpu_of(context) == nullptr) {
     fail_argument("--sweep is for the CUDA kernels, not the CPU's");
   }
+  const auto baseline = read_baseline(options.baseline, context, suites);
   size_t total = 0;
   for (const Suite& suite : suites) {
     for (const bench::Case& which : suite.cases) require_feasible(context, *suite.problem, which);
@@ -55,8 +70,12 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
   const auto run_case = [&](const bench::Problem& problem, const bench::Case& which) {
     const ProgressLine progress(
         fmt::format("[{}/{}] {} {}", ++started, total, problem.name, describe(problem, which)));
-    return run_trial(context, problem, which,
+    bench::CaseResult result = run_trial(context, problem, which,
                      {static_cast<uint64_t>(options.seed), timer.get(), options.sweep});
+    const auto theirs = baseline ? baseline->latency_us(problem, which) : std::nullopt;
+    if (baseline) result.score.reset();
+    if (theirs && result.timing) result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
+    return result;
   };
   std::vector<SuiteResult> results;
   Json json = machine_json(context);
@@ -91,6 +110,9 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
   command.add_option("--seed", options->seed, "For the inputs and the sampled rows (default: 0)")
       ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
   command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
+  if (timed) {
+    command.add_option("--baseline", options->baseline, "Score against the JSON of benchmarks/peers.py")->type_name("FILE");
+  }
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);
   command.callback([options, timed, &status] { status = run_suites(*options, timed); });

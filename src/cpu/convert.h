@@ -18,6 +18,12 @@ inline void load_row(const Matrix& from, int64_t columns, float* to) {
   load_rows(from, 1, columns, to, 0);
 }
 
+inline float load_element(const Matrix& from) {
+  float lanes[kLanes];
+  load_row(from, 1, lanes);
+  return lanes[0];
+}
+
 // Reads whole vectors, and writes exactly `columns` of each row.
 void store_rows(const float* from, int64_t stride, int64_t rows, int64_t columns, const Matrix& to);
 

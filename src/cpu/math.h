@@ -71,6 +71,16 @@ HWY_INLINE Vector log2(Vector x) {
   return hn::IfThenElse(x > zeros(), result, x - splat(kInfinity));
 }
 
+// log(1 + e^x) = max(x, 0) + 2·atanh(y / (2 + y)) with y = e^−|x|, which is accurate where it is
+// tiny.
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector y = exp(hn::Neg(hn::Abs(x)));
+  const Vector t = y / (splat(2.0F) + y);
+  const Vector series =
+      polynomial(t * t, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+  return hn::MulAdd(t, series, hn::ZeroIfNegative(x));
+}
+
 template <Activation kActivation>
 HWY_INLINE Vector activate(Vector x) {
   const Vector one = splat(1.0F);

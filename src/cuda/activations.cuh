@@ -5,6 +5,10 @@
 
 namespace solkern::cuda {
 
+SOLKERN_DEVICE float silu(float x) { return x * reciprocal(1 + exp2(-kLog2E * x)); }
+
+SOLKERN_DEVICE float softplus(float x) { return fmaxf(x, 0) + log1pf(exp2(-kLog2E * fabsf(x))); }
+
 // x·Φ(x), with erfc from formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
 SOLKERN_DEVICE float gelu(float x) {
   const float t = reciprocal(fmaf(0.3275911F * 0.70710678F, fabsf(x), 1));

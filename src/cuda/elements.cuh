@@ -49,9 +49,16 @@ SOLKERN_DEVICE void store_float(float value, const View<kRank>& view, Indices...
   }
 }
 
-SOLKERN_DEVICE int64_t load_index(const View<1>& indices, int64_t position) {
-  return indices.dtype == DType::int32 ? *address_of<int32_t>(indices, position)
-                                       : *address_of<int64_t>(indices, position);
+template <int kRank, class... Indices>
+SOLKERN_DEVICE float load_float_or(float otherwise, const View<kRank>& optional,
+                                   Indices... indices) {
+  return optional.data != nullptr ? load_float(optional, indices...) : otherwise;
+}
+
+template <int kRank, class... Indices>
+SOLKERN_DEVICE int64_t load_index(const View<kRank>& view, Indices... indices) {
+  return view.dtype == DType::int32 ? *address_of<int32_t>(view, indices...)
+                                    : *address_of<int64_t>(view, indices...);
 }
 
 // Neighbouring elements of a row: four or eight of them, aligned to their whole size.

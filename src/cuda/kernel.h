@@ -41,6 +41,15 @@ auto for_16_bit_type(DType dtype, Visitor visit) {
                                   : visit.template operator()<DType::float16>();
 }
 
+// Calls `visit.template operator()<type, depth>()`, for states of depth 64 or 128.
+template <class Visitor>
+auto for_type_and_depth(DType dtype, int64_t depth, Visitor visit) {
+  return for_16_bit_type(dtype, [&]<DType kType>() {
+    return depth == 64 ? visit.template operator()<kType, 64>()
+                       : visit.template operator()<kType, 128>();
+  });
+}
+
 // Calls `visit.template operator()<index>()` for an index below kCount: the step from a run-time
 // entry of a table of configurations to its kernel.
 template <size_t kCount, class Visitor>

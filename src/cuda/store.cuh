@@ -1,5 +1,5 @@
-// Register tiles to rows in global memory. Lanes first trade squares, so that each holds a wide
-// piece of a row and every store fills whole sectors.
+// Register tiles to and from rows in global memory. Lanes first trade squares, so that each holds a
+// wide piece of a row and every store fills whole sectors.
 #pragma once
 
 #include "cuda/register_tiles.cuh"
@@ -16,15 +16,33 @@ SOLKERN_DEVICE void trade(uint32_t& first, uint32_t& second) {
   second = is_upper ? second : received;
 }
 
+// Where a lane's four elements of a fragment's row start, after one trade.
+SOLKERN_DEVICE int traded_column() { return lane_index() % 2 * 8 + lane_index() / 2 % 2 * 4; }
+
+// Rows past the first `rows` are zero.
+SOLKERN_DEVICE Fragment load_rows(const uint16_t* from, int64_t stride, int rows) {
+  Fragment fragment;
+  SOLKERN_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const int row = 8 * half + lane_row();
+    const uint2 four = row < rows
+                           ? *reinterpret_cast<const uint2*>(from + row * stride + traded_column())
+                           : uint2{};
+    fragment.squares[half][0] = four.x;
+    fragment.squares[half][1] = four.y;
+    trade<1>(fragment.squares[half][0], fragment.squares[half][1]);
+  }
+  return fragment;
+}
+
 // Only the first `rows` rows are written.
 SOLKERN_DEVICE void store_rows(Fragment fragment, uint16_t* to, int64_t stride, int rows) {
-  const int column = lane_index() % 2 * 8 + lane_index() / 2 % 2 * 4;
   SOLKERN_UNROLL
   for (int half = 0; half < 2; ++half) {
     uint32_t(&pairs)[2] = fragment.squares[half];
     trade<1>(pairs[0], pairs[1]);
     const int row = 8 * half + lane_row();
-    if (row < rows) store_global(to + row * stride + column, uint2{pairs[0], pairs[1]});
+    if (row < rows) store_global(to + row * stride + traded_column(), uint2{pairs[0], pairs[1]});
   }
 }
 

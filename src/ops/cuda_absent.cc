@@ -8,6 +8,8 @@
 #include "ops/mla_decode/params.h"
 #include "ops/pack_weight/params.h"
 #include "ops/ssd_diagonal/params.h"
+#include "ops/ssd_scan/params.h"
+#include "ops/ssd_step/params.h"
 #include "ops/transformer_block/params.h"
 
 namespace solkern {
@@ -27,6 +29,8 @@ void merge_attention_cuda(const Call&, const MergeAttentionArgs&) { absent(); }
 size_t mla_decode_cuda(const Call&, const MlaDecodeParams&) { absent(); }
 std::shared_ptr<std::byte> pack_weight_cuda(const Call&, const Tensor&) { absent(); }
 size_t ssd_diagonal_cuda(const Call&, const SsdDiagonalParams&) { absent(); }
+size_t ssd_scan_cuda(const Call&, const SsdScanParams&) { absent(); }
+void ssd_step_cuda(const Call&, const SsdStepParams&) { absent(); }
 size_t transformer_block_cuda(const Call&, const TransformerBlockParams&) { absent(); }
 
 }  // namespace solkern

@@ -105,13 +105,13 @@ std::vector<Token> read_tokens(const GatedDeltaRuleArgs& args, int64_t sequence,
 
 }  // namespace
 
-DeltaRuleResult gated_delta_rule(const GatedDeltaRuleArgs& args) {
+RecurrenceResult gated_delta_rule(const GatedDeltaRuleArgs& args) {
   const Extents& v = args.v.shape();
   const int64_t heads = v[2];
   const int64_t key_size = args.q.shape()[3];
   const int64_t sequences = args.cu_seqlens ? args.cu_seqlens.elements() - 1 : v[0];
-  DeltaRuleResult result{Array(v[0] * v[1] * heads, v[3]),
-                         Array(sequences * heads * key_size, v[3])};
+  RecurrenceResult result{Array(v[0] * v[1] * heads, v[3]),
+                          Array(sequences * heads * key_size, v[3])};
 #pragma omp parallel for collapse(2) schedule(dynamic)
   for (int64_t sequence = 0; sequence < sequences; ++sequence) {
     for (int64_t head = 0; head < heads; ++head) {

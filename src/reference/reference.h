@@ -9,13 +9,15 @@
 
 namespace solkern::reference {
 
-struct DeltaRuleResult {
-  Array output;        // [B·T·HV, V]
-  Array final_states;  // [N·HV·K, V], by sequence and not by slot
+struct RecurrenceResult {
+  Array output;        // [B·T·heads, head size]
+  Array final_states;  // By sequence and not by slot
 };
-DeltaRuleResult gated_delta_rule(const GatedDeltaRuleArgs& args);
+RecurrenceResult gated_delta_rule(const GatedDeltaRuleArgs& args);
 
 Array ssd_diagonal(const SsdDiagonalArgs& args);
+RecurrenceResult ssd_scan(const SsdScanArgs& args);
+RecurrenceResult ssd_step(const SsdStepArgs& args);  // Its states are the whole pool.
 
 struct AttentionResult {
   Array output;  // [B·H, D]

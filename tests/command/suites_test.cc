@@ -83,6 +83,32 @@ TEST_F(Command, BenchGivesGeometricMeans) {
   EXPECT_GE(problem["cases"][0]["samples"], 5);
 }
 
+TEST_F(Command, ScoresAgainstABaseline) {
+  const std::string bench = "bench --case batch_size=1,num_pages=9,num_kv_indices=7 --baseline peers.json";
+  const auto save = [&](const std::string& device, const std::string& tokens, const std::string& time) {
+    write_file(folder_ / "peers.json",
+               "\xEF\xBB\xBF{\r\n" +
+                   format_text(R"("device": "{}", "problems": [{{"name": "mla_decode", "cases": [{{"axes": )"
+                               R"({{"batch_size": 1, "num_pages": 9, "num_kv_indices": {}}}, "baseline_us": {}}}]}}]}})",
+                               device, tokens, time));
+  };
+  EXPECT_TRUE(is_error(solkern(bench), 2, "No such file"));
+  save("cpu", "7", "1e9");
+  const Json problem = json_of(bench)["problems"][0];
+  EXPECT_EQ(problem["cases"][0]["baseline_us"], 1e9);
+  EXPECT_EQ(problem["speedup"], 1e9 / problem["cases"][0]["latency_us"].get<double>());
+  EXPECT_GT(problem["sol_score"], 0.99);
+  EXPECT_EQ(problem["cases_faster"], 1);
+  save("cuda", "7", "1");
+  EXPECT_TRUE(is_error(solkern(bench), 2, "must be from cpu"));
+  save("cpu", "8", "1");
+  EXPECT_TRUE(is_error(solkern(bench), 2, "none of the chosen cases"));
+  save("cpu", "7", "-1");
+  EXPECT_TRUE(is_error(solkern(bench), 2, "must be positive"));
+  save("cpu", "7", "fast");
+  EXPECT_TRUE(is_error(solkern(bench), 2, "line 2"));
+}
+
 TEST_F(Command, NamesTheCauseOfBadUsage) {
   const std::vector<std::pair<std::string, std::string>> mistakes = {
       {"", "a command is required"},

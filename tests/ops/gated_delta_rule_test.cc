@@ -45,7 +45,7 @@ class GatedDeltaRule : public OpTest {
   void expect_right(const GatedDeltaRuleArgs& args) {
     SCOPED_TRACE(format_text("{} q {} v {}", to_string(args.q.dtype()), to_string(args.q.shape()),
                              to_string(args.v.shape())));
-    const reference::DeltaRuleResult expected = reference::gated_delta_rule(args);
+    const reference::RecurrenceResult expected = reference::gated_delta_rule(args);
     run(args);
     EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
     if (args.final_state) {
@@ -212,7 +212,7 @@ TEST_P(GatedDeltaRule, UpdatesSlotsOfAPoolInPlace) {
     const Tensor before = args.initial_state;
     copy(before, args.final_state);
     args.initial_state = args.final_state;
-    const reference::DeltaRuleResult expected = reference::gated_delta_rule(args);
+    const reference::RecurrenceResult expected = reference::gated_delta_rule(args);
     run(args);
     EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
     for (const int64_t slot : {0, 2, 3}) {

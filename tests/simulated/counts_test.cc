@@ -72,6 +72,31 @@ TEST_F(SimulatedCounts, SsdHasNoConflictsAndFullSectors) {
   expect_clean("ssd_diagonal", {1, 1}, {{"groups", 1}, {"heads", 4}}, 1);
 }
 
+TEST_F(SimulatedCounts, SsdScanHasNoConflictsAndFullSectors) {
+  bench::Tensors tensors;
+  const auto add = [&](const char* name, const Extents& shape) {
+    const bench::HostTensor& tensor =
+        tensors.try_emplace(name, DType::bfloat16, shape).first->second;
+    fill(tensor.view(), 0);
+  };
+  for (const char* name : {"x", "z", "output"}) add(name, {1, 128, 1, 64});
+  for (const char* name : {"b", "c"}) add(name, {1, 128, 1, 128});
+  add("dt", {1, 128, 1});
+  add("a", {1});
+  const auto placement = place(context_, tensors);
+  const bench::Views v = placement->views();
+  ssd_scan(context_, {.x = v.at("x"),
+                      .dt = v.at("dt"),
+                      .a = v.at("a"),
+                      .b = v.at("b"),
+                      .c = v.at("c"),
+                      .z = v.at("z"),
+                      .output = v.at("output")});
+  const Launches launches = ptxsim::take_launches();
+  EXPECT_EQ(launches.size(), 1U);
+  expect_clean(launches);
+}
+
 TEST_F(SimulatedCounts, MlaHasNoConflictsAndFullSectors) {
   pretend_multiprocessors(2);
   expect_clean("mla_decode", {2, 2000, 1000}, {}, 2);

@@ -24,6 +24,27 @@ inline TensorList tensors_of(GatedDeltaRuleArgs& a) {
 
 inline TensorList tensors_of(SsdDiagonalArgs& a) { return {&a.x, &a.a, &a.b, &a.c, &a.output}; }
 
+inline TensorList tensors_of(SsdScanArgs& a) {
+  return {&a.x,
+          &a.dt,
+          &a.a,
+          &a.b,
+          &a.c,
+          &a.d,
+          &a.z,
+          &a.dt_bias,
+          &a.seq_idx,
+          &a.cu_seqlens,
+          &a.initial_state,
+          &a.output,
+          &a.final_state};
+}
+
+inline TensorList tensors_of(SsdStepArgs& a) {
+  return {&a.x,     &a.dt,    &a.a, &a.b, &a.c, &a.d, &a.z, &a.dt_bias, &a.state_indices,
+          &a.state, &a.output};
+}
+
 inline TensorList tensors_of(MlaDecodeArgs& a) {
   return {&a.q_nope,     &a.q_pe,    &a.ckv_cache, &a.kpe_cache, &a.kv_indptr,
           &a.kv_indices, &a.kv_lens, &a.output,    &a.lse};

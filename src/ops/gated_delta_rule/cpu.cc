@@ -1,9 +1,7 @@
 // The gated delta rule on the CPU: how sequences are divided among threads. The formulas are in
 // cpu_chunk.h and cpu_step.h.
 //
-// A task walks one sequence with some panels of the states that belong to one key head. Its panels
-// share the work on Q and K, so a task takes all of them unless that would leave threads idle. No
-// result depends on the division.
+// No result depends on the division.
 #include "cpu/parallel.h"
 #include "ops/gated_delta_rule/cpu_chunk.h"
 #include "ops/gated_delta_rule/cpu_sequence.h"
@@ -13,28 +11,15 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Division {
+struct Division : PanelDivision {
+  // Packed sequences may be one long one among short ones.
   Division(const GatedDeltaRuleParams& params, int threads)
-      : p(params),
-        panels_in_head(ceil_div(p.value_size, kPanel)),
-        panels(p.value_heads / p.key_heads * panels_in_head) {
-    // A task's states should stay in the L2 cache.
-    constexpr int64_t kMostStateValues = int64_t{1} << 16;
-    const int64_t for_cache = ceil_div(panels * kPanel * p.key_size, kMostStateValues);
-    // Packed sequences may be one long one among short ones.
-    const int64_t walks = (p.args.cu_seqlens ? 1 : std::max<int64_t>(p.sequences, 1)) * p.key_heads;
-    int64_t parts = for_cache;
-    // Add parts until the last round of tasks leaves threads idle for at most a fifth of the time.
-    while (parts < panels && 4 * round_up(walks * parts, threads) > 5 * walks * parts) ++parts;
-    panels_in_task = ceil_div(panels, parts);
-    tasks_in_key_head = ceil_div(panels, panels_in_task);
-  }
+      : PanelDivision(std::max<int64_t>(params.args.q.shape()[0], 1) * params.key_heads,
+                      params.value_heads / params.key_heads, params.key_size, params.value_size,
+                      threads),
+        p(params) {}
 
   const GatedDeltaRuleParams& p;
-  int64_t panels_in_head;
-  int64_t panels;  // For each key head.
-  int64_t panels_in_task;
-  int64_t tasks_in_key_head;
 };
 
 template <class Format>
@@ -44,10 +29,7 @@ class Walk {
       : division_(division),
         p_(division.p),
         chunk_(arena, p_),
-        panel_size_(round_up(p_.key_size, kCausalRows) * kPanel),
-        values_(arena.take<float>(division.panels_in_task, panel_size_)),
-        words_(Format::kDepth == 1 ? values_
-                                   : arena.take<Word>(division.panels_in_task, panel_size_ / 2)) {}
+        states_(arena, division.panels_in_task, p_.key_size) {}
 
   void run(const DeltaSequence& sequence, int64_t key_head, int64_t part) {
     key_head_ = key_head;
@@ -75,10 +57,7 @@ class Walk {
   }
   int64_t column(int64_t panel) const { return panel % division_.panels_in_head * kPanel; }
   int64_t columns(int64_t panel) const { return std::min(kPanel, p_.value_size - column(panel)); }
-  StatePanel state(int64_t panel) const {
-    const int64_t offset = (panel - first_) * panel_size_;
-    return {values_ + offset, words_ + offset / Format::kDepth};
-  }
+  StatePanel<Format> state(int64_t panel) const { return states_[panel - first_]; }
   Matrix rows(const DeltaSequence& sequence, const Tensor& tensor, int64_t panel) const {
     return sequence.rows(tensor, head(panel)).from(0, column(panel));
   }
@@ -92,19 +71,10 @@ class Walk {
 
   void load_states(const DeltaSequence& sequence) const {
     for (int64_t panel = first_; panel < end_; ++panel) {
-      const StatePanel to = state(panel);
-      std::fill_n(to.values, panel_size_, 0.0F);
-      if (!p_.args.initial_state) continue;
-      load_rows(sequence.state(p_.args.initial_state, head(panel)).from(0, column(panel)),
-                p_.key_size, columns(panel), to.values, kPanel);
-      if constexpr (Format::kDepth == 2) {
-        for (int64_t d = 0; d < p_.key_size; d += 2) {
-          for (int64_t at = 0; at < kPanel; at += kLanes) {
-            const float* values = to.values + d * kPanel + at;
-            store_across<Format>(load(values), load(values + kPanel), to.words + at, d, kPanel);
-          }
-        }
-      }
+      const Tensor& given = p_.args.initial_state;
+      state(panel).start_from(
+          given ? sequence.state(given, head(panel)).from(0, column(panel)) : Matrix{},
+          columns(panel));
     }
   }
 
@@ -134,9 +104,7 @@ class Walk {
   const Division& division_;
   const GatedDeltaRuleParams& p_;
   DeltaChunk<Format> chunk_;
-  int64_t panel_size_;
-  float* values_;
-  Word* words_;
+  StatePanels<Format> states_;
   int64_t key_head_ = 0;
   int64_t first_ = 0;
   int64_t end_ = 0;
@@ -170,7 +138,7 @@ class GatedDeltaRule {
   }
 
   void run_walks() const {
-    const int64_t parts = division_.tasks_in_key_head;
+    const int64_t parts = division_.tasks_in_group;
     parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
       const DeltaSequence sequence(p_, task / parts / p_.key_heads);
       if (sequence.takes_one_step()) return;

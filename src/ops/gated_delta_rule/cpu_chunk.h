@@ -11,19 +11,11 @@
 // float32, because alike keys make them cancel. Columns of S are independent, and go by panels.
 #pragma once
 
-#include "cpu/causal.h"
-#include "cpu/convert.h"
-#include "cpu/tile.h"
+#include "cpu/recurrence.h"
 #include "ops/gated_delta_rule/cpu_step.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
-
-// One panel of a head's state: [K][kPanel] in float32, and again as a product's right operand.
-struct StatePanel {
-  float* values;
-  Word* words;
-};
 
 // The tokens and columns of a head that one call of DeltaChunk::advance covers.
 struct DeltaPanel {
@@ -92,13 +84,15 @@ class DeltaChunk {
   }
 
   // Writes the panel's output. `state_is_zero` and `keeps_state` let it skip products.
-  void advance(const DeltaPanel& panel, const Matrix& next_v, StatePanel state, bool state_is_zero,
-               bool keeps_state) const {
+  void advance(const DeltaPanel& panel, const Matrix& next_v, StatePanel<Format> state,
+               bool state_is_zero, bool keeps_state) const {
     const int64_t state_words = state_is_zero ? 0 : key_words_;
     load_rows(panel.v, length_, panel.columns, u_, kPanel);
     solve_for_u(panel, state.words, state_words);
     write_output(panel, next_v, state.words, state_words);
-    if (keeps_state) update_state(state, state_is_zero);
+    if (!keeps_state) return;
+    state.advance(f_->from_state[kChunk - 1], state_is_zero, {k_by_tokens_, key_stride_}, u_words_,
+                  length_);
   }
 
  private:
@@ -130,15 +124,7 @@ class DeltaChunk {
   void find_state_decays() const {
     Factors& f = *f_;
     if (p_.args.variant == DeltaRuleVariant::models) {
-      // Sums from both ends: a difference of two would be NaN after a gate of −inf.
-      float before = 0.0F;
-      float after = 0.0F;
-      for (int64_t i = 0; i < kChunk; ++i) {
-        before += f.g[i];
-        f.from_state[i] = before;
-        f.to_state[kChunk - 1 - i] = after;
-        after += f.g[kChunk - 1 - i];
-      }
+      sum_from_both_ends(f.g, kChunk, f.from_state, f.to_state);
     } else {
       for (int64_t i = 0; i < kChunk; ++i) {
         f.from_state[i] = f.g[i];
@@ -198,25 +184,6 @@ class DeltaChunk {
                                  i + rows);
       tile.store_to(f.output, kPanel);
       store_rows(f.output, kPanel, rows, panel.columns, panel.output.from(i));
-    }
-  }
-
-  HWY_NOINLINE void update_state(StatePanel state, bool state_is_zero) const {
-    const Vector decay = splat(f_->from_state[kChunk - 1]);
-    for (int64_t d = 0; d < p_.key_size; d += kCausalRows) {
-      float* values = state.values + d * kPanel;
-      RowTile tile;
-      tile.multiply_add<Format>(LeftColumns{k_by_tokens_ + d, key_stride_},
-                                RightRows{u_words_, kPanel}, words_for<Format>(length_));
-      if (!state_is_zero) {
-        tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
-          sum = hn::MulAdd(decay, load(values + row * kPanel + column), sum);
-        });
-      }
-      tile.store_to(values, kPanel);
-      if constexpr (Format::kDepth == 2) {
-        tile.store_as_right<Format>(state.words + d / 2 * kPanel, kPanel, [](int) { return 1.0F; });
-      }
     }
   }
 

@@ -31,7 +31,6 @@ class DeltaStep {
         q_(arena.take<float>(padded(params.key_size))),
         k_(arena.take<float>(padded(params.key_size))),
         v_(arena.take<float>(width_)),
-        gate_(arena.take<float>(kLanes)),
         state_(arena.take<float>(params.key_size, width_)) {}
 
   void run(const DeltaSequence& sequence, int64_t head) const {
@@ -40,10 +39,8 @@ class DeltaStep {
     load_normalised(sequence.rows(args.q, key_head), p_.scale, q_);
     load_normalised(sequence.rows(args.k, key_head), 1.0F, k_);
     load_row(sequence.rows(args.v, head), p_.value_size, v_);
-    load_row(sequence.gates(args.g, head), 1, gate_);
-    const Vector decay = exp(splat(gate_[0]));
-    load_row(sequence.gates(args.beta, head), 1, gate_);
-    const Vector beta = splat(gate_[0]);
+    const Vector decay = exp(splat(load_element(sequence.gates(args.g, head))));
+    const Vector beta = splat(load_element(sequence.gates(args.beta, head)));
 
     // The caller's states serve directly if whole panels can be loaded from them.
     const Matrix own = matrix_of(state_, width_);
@@ -103,7 +100,6 @@ class DeltaStep {
   float* q_;
   float* k_;
   float* v_;
-  float* gate_;
   float* state_;
 };
 

@@ -64,13 +64,4 @@ Kernel<DeltaKernelParams> delta_prepare_kernel(DType dtype, int64_t key_size);
 Kernel<DeltaKernelParams> delta_scan_kernel(DType dtype, int64_t key_size, size_t columns_option);
 Kernel<DeltaKernelParams> delta_step_kernel(DType dtype, int64_t key_size);
 
-// Calls `visit.template operator()<type, key size>()`.
-template <class Visitor>
-auto for_type_and_key_size(DType dtype, int64_t key_size, Visitor visit) {
-  return for_16_bit_type(dtype, [&]<DType kType>() {
-    return key_size == 64 ? visit.template operator()<kType, 64>()
-                          : visit.template operator()<kType, 128>();
-  });
-}
-
 }  // namespace solkern::cuda

@@ -258,7 +258,7 @@ __global__ void __launch_bounds__(kThreads, 3) delta_prepare(const __grid_consta
 }  // namespace
 
 Kernel<Params> delta_prepare_kernel(DType dtype, int64_t key_size) {
-  return for_type_and_key_size(dtype, key_size, []<DType kType, int kKeySize>() {
+  return for_type_and_depth(dtype, key_size, []<DType kType, int kKeySize>() {
     return Kernel<Params>{delta_prepare<kType, kKeySize>, kThreads, sizeof(Shared<kKeySize>)};
   });
 }

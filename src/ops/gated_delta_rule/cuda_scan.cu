@@ -179,7 +179,7 @@ __global__ void __launch_bounds__(kColumns / kFragment * kWarpSize, 1)
 }  // namespace
 
 Kernel<Params> delta_scan_kernel(DType dtype, int64_t key_size, size_t columns_option) {
-  return for_type_and_key_size(dtype, key_size, [&]<DType kType, int kKeySize>() {
+  return for_type_and_depth(dtype, key_size, [&]<DType kType, int kKeySize>() {
     return for_index<kDeltaScanColumns.size()>(columns_option, []<size_t kIndex>() {
       constexpr int kColumns = kDeltaScanColumns[kIndex];
       using S = Scan<kType, kKeySize, kColumns>;

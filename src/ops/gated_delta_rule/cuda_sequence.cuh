@@ -1,9 +1,9 @@
 // Where a sequence's tokens, heads and prepared chunks are.
 #pragma once
 
-#include "cuda/elements.cuh"
 #include "cuda/shared_tiles.cuh"
 #include "cuda/split.cuh"
+#include "cuda/state_tile.cuh"
 #include "ops/gated_delta_rule/cuda_kernels.h"
 
 namespace solkern::cuda {
@@ -11,23 +11,19 @@ namespace solkern::cuda {
 inline constexpr int kChunk = PreparedChunk::kTokens;
 inline constexpr int kBlocksInChunk = kChunk / kFragment;
 
-constexpr int lower_block(int row, int column) { return row * (row + 1) / 2 + column; }
-
 template <class Words>
 SOLKERN_DEVICE Parked<Split>& as_split(Words& words) {
   static_assert(sizeof(Words) == sizeof(Parked<Split>));
   return reinterpret_cast<Parked<Split>&>(words);
 }
 
-struct DeltaSequence {
+struct DeltaSequence : TokenRange {
   // A packed sequence's chunks start at (its first token / 64) + its number, which leaves each room
-  // enough with no running sum. Boundaries outside the tokens give an empty sequence.
+  // enough with no running sum.
   static SOLKERN_DEVICE DeltaSequence read(const DeltaKernelParams& p, int64_t n) {
-    if (p.cu_seqlens.data == nullptr) return {n, 0, p.tokens, n * p.chunks_in_sequence};
-    const int64_t start = load_index(p.cu_seqlens, n);
-    const int64_t end = load_index(p.cu_seqlens, n + 1);
-    if (start < 0 || end < start || end > p.tokens) return {};
-    return {0, start, end - start, start / kChunk + n};
+    const TokenRange range = of_sequence(p.cu_seqlens, p.tokens, n);
+    return {range,
+            p.cu_seqlens.data != nullptr ? range.start / kChunk + n : n * p.chunks_in_sequence};
   }
 
   // The last one that starts at or before this prepared chunk.
@@ -72,9 +68,6 @@ struct DeltaSequence {
     return p.prepared[(first_chunk + chunk) * p.value_heads + head];
   }
 
-  int64_t item;
-  int64_t start;
-  int64_t length;
   int64_t first_chunk;
 };
 

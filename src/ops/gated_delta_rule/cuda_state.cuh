@@ -112,16 +112,9 @@ struct DeltaState : Sums<kFragment, kKeySize> {
   SOLKERN_DEVICE void for_elements_of(const View<4>& states, const DeltaKernelParams& p,
                                       const DeltaTask& task, Visitor visit) {
     if (states.data == nullptr) return;
-    float* first = address_of<float>(states, task.slot, task.head, lane_column(),
-                                     task.own_column + lane_row());
-    const int keys = p.key_size - lane_column();
-    const int values = p.value_size - task.own_column - lane_row();
-    this->for_each([&](float& own, Place at) {
-      const int key = 8 * at.across + at.in_pair;
-      if (key < keys && 8 * at.slot < values) {
-        visit(own, first[offset_of(states, 0, 0, key, 8 * at.slot)]);
-      }
-    });
+    visit_stored(*this, address_of<float>(states, task.slot, task.head, 0, task.own_column),
+                 states.strides[3], states.strides[2], p.value_size - task.own_column, p.key_size,
+                 visit);
   }
 };
 

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kThreads, 3) delta_step(const __grid_constant_
 }  // namespace
 
 Kernel<Params> delta_step_kernel(DType dtype, int64_t key_size) {
-  return for_type_and_key_size(dtype, key_size, []<DType kType, int kKeySize>() {
+  return for_type_and_depth(dtype, key_size, []<DType kType, int kKeySize>() {
     return Kernel<Params>{delta_step<kType, kKeySize>, kThreads};
   });
 }

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "core/checker.h"
+#include "core/sequence_checks.h"
 #include "ops/gated_delta_rule/params.h"
 
 namespace solkern {
@@ -9,15 +9,6 @@ namespace {
 constexpr const char* kOp = "gated_delta_rule";
 constexpr int64_t kMaxHeadSize = 256;
 constexpr int64_t kMaxCudaKeySize = 128;  // A warp keeps whole columns of the state in registers.
-
-int64_t count_sequences(const Checker& check, const GatedDeltaRuleArgs& args) {
-  const int64_t batch = args.q.shape()[0];
-  if (!args.cu_seqlens) return batch;
-  check.input("cu_seqlens", args.cu_seqlens, kIndices, {kAny});
-  if (batch != 1) check.fail("q must have a batch of 1 with cu_seqlens, got {}", batch);
-  if (args.cu_seqlens.elements() == 0) check.fail("cu_seqlens must have an entry, got none");
-  return args.cu_seqlens.elements() - 1;
-}
 
 int64_t count_slots(const Checker& check, const GatedDeltaRuleArgs& args, int64_t sequences) {
   if (!args.state_indices) return sequences;
@@ -40,7 +31,7 @@ GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& arg
   check.range("the head size of v", v[3], 1, kMaxHeadSize);
   check.multiple("the heads of v", v[2], "the heads of q", q[2]);
 
-  const int64_t sequences = count_sequences(check, args);
+  const int64_t sequences = count_sequences(check, "q", q[0], args.cu_seqlens);
   const int64_t slots = count_slots(check, args, sequences);
   const Extents state = {slots, v[2], q[3], v[3]};
   check.optional_input("initial_state", args.initial_state, DType::float32, state);
@@ -56,43 +47,13 @@ GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& arg
           .scale = args.scale.value_or(1.0F / std::sqrt(static_cast<float>(q[3])))};
 }
 
-void check_boundaries(const Checker& check, const GatedDeltaRuleParams& params) {
-  const Tensor& starts = params.args.cu_seqlens;
-  const int64_t first = index_at(starts, 0);
-  const int64_t last = index_at(starts, params.sequences);
-  if (first != 0 || last != params.tokens) {
-    check.fail("cu_seqlens must run from 0 to the {} tokens of q, got {} to {}", params.tokens,
-               first, last);
-  }
-  check.never_falls("cu_seqlens", starts);
-}
-
-// Two sequences in one slot would race to write it. Comparing all pairs needs no memory, and costs
-// far less than the sequences' updates of their states.
-void check_slots(const Checker& check, const GatedDeltaRuleParams& params) {
-  const Tensor& indices = params.args.state_indices;
-  for (int64_t n = 0; n < params.sequences; ++n) {
-    const int64_t slot = index_at(indices, n);
-    if (slot >= params.slots) {
-      check.fail("state_indices[{}] must be below the {} slots of the state, got {}", n,
-                 params.slots, slot);
-    }
-    if (slot < 0 || !params.args.final_state) continue;
-    for (int64_t earlier = 0; earlier < n; ++earlier) {
-      if (index_at(indices, earlier) == slot) {
-        check.fail("state_indices must name each slot once, got {} at [{}] and [{}]", slot, earlier,
-                   n);
-      }
-    }
-  }
-}
-
 size_t execute(const Call& call, const GatedDeltaRuleArgs& args) {
   const Checker check(kOp, call.context());
   const GatedDeltaRuleParams params = checked(check, args);
   if (call.is_on_cuda()) return gated_delta_rule_cuda(call, params);
-  if (call.runs() && args.cu_seqlens) check_boundaries(check, params);
-  if (call.runs() && args.state_indices) check_slots(check, params);
+  if (call.runs() && args.cu_seqlens) check_boundaries(check, "q", params.tokens, args.cu_seqlens);
+  if (call.runs() && args.state_indices)
+    check_slots(check, args.state_indices, params.slots, static_cast<bool>(args.final_state));
   return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_delta_rule_cpu<kIsa>(call, params); });
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/call.h"
+#include "solkern/ssd_scan.h"
+
+namespace solkern {
+
+inline constexpr int64_t kMaxStepSize = 256;
+
+struct SsdStepParams {
+  const SsdStepArgs& args;
+  int64_t batch;
+  int64_t heads;
+  int64_t head_size;
+  int64_t groups;
+  int64_t state_size;
+};
+
+template <Isa kIsa>
+void ssd_step_cpu(int threads, const SsdStepParams& params);
+void ssd_step_cuda(const Call& call, const SsdStepParams& params);
+
+}  // namespace solkern

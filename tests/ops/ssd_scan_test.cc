@@ -1,0 +1,295 @@
+#include "support/op_test.h"
+
+namespace solkern::test {
+namespace {
+
+class SsdScan : public OpTest {
+ protected:
+  struct Sizes {
+    int64_t batch = 2;
+    int64_t tokens = 150;
+    int64_t heads = 2;
+    int64_t head_size = 64;
+    int64_t groups = 1;
+    int64_t state_size = 64;
+    int64_t states = batch;
+  };
+
+  // Steps near 0.05 and slow decay, as in real models.
+  SsdScanArgs make(DType dtype, const Sizes& s) {
+    const Extents by_head = {s.batch, s.tokens, s.heads, s.head_size};
+    const Extents by_group = {s.batch, s.tokens, s.groups, s.state_size};
+    const Extents state = {s.states, s.heads, s.head_size, s.state_size};
+    return {.x = tensor(dtype, by_head),
+            .dt = tensor(dtype, {s.batch, s.tokens, s.heads}),
+            .a = tensor(DType::float32, {s.heads}, uniform(-1, -0.1)),
+            .b = tensor(dtype, by_group),
+            .c = tensor(dtype, by_group),
+            .d = tensor(dtype, {s.heads}),
+            .z = tensor(dtype, by_head),
+            .dt_bias = tensor(DType::float32, {s.heads}, uniform(-4, -3)),
+            .dt_softplus = true,
+            .initial_state = tensor(DType::float32, state),
+            .output = output(dtype, by_head),
+            .final_state = output(DType::float32, state)};
+  }
+
+  static double bound(DType dtype) { return dtype == DType::float32 ? 1e-4 : 1e-2; }
+
+  void run(const SsdScanArgs& args) { OpTest::run(ssd_scan, ssd_scan_workspace_size, args); }
+
+  void run(SsdStepArgs args) {
+    run_on(
+        tensors_of(args), [] { return 0; }, [&](Workspace) { ssd_step(context_, args); });
+  }
+
+  void expect_right(const SsdScanArgs& args) {
+    SCOPED_TRACE(format_text("{} x {} b {}", to_string(args.x.dtype()), to_string(args.x.shape()),
+                             to_string(args.b.shape())));
+    const reference::RecurrenceResult expected = reference::ssd_scan(args);
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args.x.dtype())));
+    if (args.final_state) {
+      EXPECT_TRUE(is_close(args.final_state, expected.final_states, bound(args.x.dtype())));
+    }
+  }
+
+  void expect_right(const SsdStepArgs& args) {
+    const reference::RecurrenceResult expected = reference::ssd_step(args);
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args.output.dtype())));
+    EXPECT_TRUE(is_close(args.state, expected.final_states, bound(args.state.dtype())));
+  }
+
+  // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
+  static SsdScanArgs part(SsdScanArgs args, int axis, int64_t begin, int64_t end) {
+    for (Tensor* input : {&args.x, &args.dt, &args.b, &args.c, &args.z})
+      *input = input->sliced(axis, begin, end);
+    args.output = args.output.sliced(axis, begin, end);
+    args.seq_idx = args.cu_seqlens = {};
+    return args;
+  }
+
+  // Token t as a step on the final state, with parameters repeated by strides of 0.
+  static SsdStepArgs step_of(const SsdScanArgs& scan, int64_t t) {
+    const Extents& state = scan.final_state.shape();
+    const auto token = [&](const Tensor& all) {
+      const bool has_columns = all.rank() == 4;
+      return MutableTensor(
+          const_cast<void*>(only(all, 1, t).data()), all.dtype(),
+          {state[0], all.shape()[2], has_columns ? all.shape()[3] : state[2]},
+          {all.strides()[0], all.strides()[2], has_columns ? all.strides()[3] : 0});
+    };
+    const auto by_row = [&](const Tensor& by_head) {
+      return Tensor(by_head.data(), by_head.dtype(), {state[1], state[2]},
+                    {by_head.strides()[0], 0});
+    };
+    return {.x = token(scan.x),
+            .dt = token(scan.dt),
+            .a = {scan.a.data(),
+                  scan.a.dtype(),
+                  {state[1], state[2], state[3]},
+                  {scan.a.strides()[0], 0, 0}},
+            .b = token(scan.b),
+            .c = token(scan.c),
+            .d = by_row(scan.d),
+            .z = token(scan.z),
+            .dt_bias = by_row(scan.dt_bias),
+            .dt_softplus = true,
+            .state = scan.final_state,
+            .output = token(scan.output)};
+  }
+
+  void expect_same_alone(SsdScanArgs alone, const Tensor& initial, const Tensor& final_together) {
+    const Tensor output_together = std::exchange(alone.output, output_like(alone.output));
+    alone.initial_state = initial;
+    alone.final_state = final_together ? output_like(final_together) : MutableTensor();
+    run(alone);
+    EXPECT_TRUE(is_same(alone.output, output_together));
+    EXPECT_TRUE(!final_together || is_same(alone.final_state, final_together));
+  }
+};
+
+TEST_P(SsdScan, IsRightInEveryConfiguration) {
+  for (const DType dtype : dtypes()) {
+    for (const int64_t tokens : {0, 1, 5, 63, 64, 65, 131}) {
+      expect_right(
+          make(dtype, {.batch = 1, .tokens = tokens, .state_size = tokens % 3 == 0 ? 64 : 128}));
+    }
+  }
+}
+
+TEST_P(SsdScan, TakesAnySizesAndOptions) {
+  for (int trial = 0; trial < trials(30, 10); ++trial) {
+    const int64_t groups = 1 + random_.below(2);
+    const Sizes sizes{.batch = 1,
+                      .tokens = 1 + random_.below(100),
+                      .heads = groups * (1 + random_.below(3)),
+                      .head_size = trial < 3 ? 256 : 1 + random_.below(140),
+                      .groups = groups,
+                      .state_size = 1 + random_.below(is_on_cuda() ? 128 : 256)};
+    SsdScanArgs args = make(dtypes()[trial % dtypes().size()], sizes);
+    args.d = tensor(DType::float32, {sizes.heads, sizes.head_size});
+    for (Tensor* optional : {&args.d, &args.z, &args.dt_bias, &args.initial_state}) {
+      if (random_.below(2) == 0) *optional = {};
+    }
+    if (random_.below(2) == 0) args.final_state = {};
+    args.dt_softplus = random_.below(2) == 0;
+    args.dt_min = 0.01F;
+    args.dt_max = random_.below(2) == 0 ? 0.1F : 100;
+    expect_right(args);
+  }
+}
+
+TEST_P(SsdScan, FollowsHugeTinyAndNoDecay) {
+  for (const DType dtype : dtypes()) {
+    for (const double a : {-1e9, -300.0, 0.0, 0.2}) {
+      const SsdScanArgs args = make(dtype, {.batch = 1});
+      fill(args.a, a);
+      expect_right(args);
+    }
+    SsdScanArgs args = make(dtype, {.batch = 1});
+    fill(only(args.dt, 1, 70), 500);
+    expect_right(args);
+    args.initial_state = args.d = {};
+    fill(args.dt, -4);  // Softplus must stay accurate where it is tiny.
+    expect_right(args);
+  }
+}
+
+TEST_P(SsdScan, GivesPackedSequencesTheBitsOfEachAlone) {
+  const std::vector<int64_t> starts = {0, 5, 5, 6, 69, 133, 198, 330};
+  for (const DType dtype : dtypes()) {
+    SsdScanArgs args = make(dtype, {.batch = 1, .tokens = 330, .states = 7});
+    args.cu_seqlens = indices(starts, dtype == DType::float16 ? DType::int64 : DType::int32);
+    expect_right(args);
+    for (int64_t n = 0; n < 7; ++n) {
+      expect_same_alone(part(args, 1, starts[n], starts[n + 1]), only(args.initial_state, 0, n),
+                        only(args.final_state, 0, n));
+    }
+  }
+}
+
+TEST_P(SsdScan, StartsAnewWhereSeqIdxChanges) {
+  const std::vector<int64_t> starts = {0, 64, 65, 100, 150};
+  for (const DType dtype : dtypes()) {
+    SsdScanArgs args = make(dtype, {.batch = 1});
+    args.seq_idx =
+        tensor(dtype == DType::float16 ? DType::int64 : DType::int32, {1, 150}, constant(0));
+    for (int n = 0; n < 4; ++n) fill(args.seq_idx.sliced(1, starts[n], starts[n + 1]), n % 2);
+    expect_right(args);
+    fill(only(args.x, 1, 99), kNaN);
+    run(args);
+    expect_same_alone(part(args, 1, 0, 64), args.initial_state, {});
+    expect_same_alone(part(args, 1, 100, 150), {}, args.final_state);
+  }
+}
+
+TEST_P(SsdScan, GivesASequenceTheSameBitsAloneAndInALargeBatch) {
+  const SsdScanArgs args = make(DType::bfloat16, {.batch = 24, .tokens = 70});
+  use_threads(2);
+  run(args);
+  use_threads(7);
+  expect_same_alone(part(args, 0, 23, 24), only(args.initial_state, 0, 23),
+                    only(args.final_state, 0, 23));
+}
+
+TEST_P(SsdScan, AgreesInOnePassTwoPassesAndSingleSteps) {
+  for (const DType dtype : dtypes()) {
+    SsdScanArgs args = make(dtype, {.tokens = 100});
+    run(args);
+    const reference::Array outputs = reference::read_all(args.output);
+    const reference::Array states = reference::read_all(args.final_state);
+    const Tensor initial = std::exchange(args.initial_state, args.final_state);
+    for (const bool by_steps : {false, true}) {
+      copy(initial, args.final_state);
+      fill(args.output, kNaN);
+      for (int64_t t = 0; t < 100; t += by_steps ? 1 : 50) {
+        by_steps ? run(step_of(args, t)) : run(part(args, 1, t, t + 50));
+      }
+      EXPECT_TRUE(is_close(args.output, outputs, bound(dtype)));
+      EXPECT_TRUE(is_close(args.final_state, states, bound(dtype)));
+    }
+  }
+}
+
+TEST_P(SsdScan, StepsSlotsOfAPoolOfAnyDtype) {
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::float16}) {
+    for (const int64_t size : {7, 128, 250}) {
+      SsdStepArgs args = step_of(make(dtype, {.batch = 3,
+                                              .tokens = 1,
+                                              .heads = 4,
+                                              .head_size = 37,
+                                              .groups = 2,
+                                              .state_size = size}),
+                                 0);
+      args.state = tensor(dtype, {5, 4, 37, size});
+      args.state_indices = indices({4, -1, 1});
+      expect_right(args);
+      args.a = tensor(dtype, args.a.shape(), uniform(-9, 0));
+      args.dt = tensor(dtype, args.dt.shape(), uniform(0, 0.1));
+      args.dt_softplus = false;
+      args.d = args.z = args.dt_bias = {};
+      expect_right(args);
+    }
+  }
+}
+
+TEST_P(SsdScan, ReadsAndWritesAnyStrides) {
+  for (const Layout layout : kOddLayouts) {
+    layout_ = layout;
+    for (const DType dtype : dtypes()) {
+      const SsdScanArgs args = make(dtype, {.tokens = 67});
+      expect_right(args);
+      expect_right(step_of(args, 3));
+    }
+  }
+}
+
+TEST_P(SsdScan, TakesMoreThan65535Heads) {
+  const SsdScanArgs args = make(
+      DType::bfloat16, {.batch = 4100, .tokens = 1, .heads = 16, .head_size = 2, .state_size = 2});
+  expect_right(args);
+  expect_right(step_of(args, 0));
+}
+
+TEST_P(SsdScan, KeepsNaNInItsOwnSequenceAndHead) {
+  for (const DType dtype : dtypes()) {
+    SsdScanArgs args = make(dtype, {.tokens = 67});
+    run(args);
+    const Tensor clean = std::exchange(args.output, output_like(args.output));
+    fill(only(only(only(args.x, 0, 0), 1, 2), 2, 0), kNaN);
+    fill(only(only(only(args.dt, 0, 1), 1, 66), 2, 1), kNaN);
+    run(args);
+    for (int64_t item = 0; item < 2; ++item) {
+      for (int64_t head = 0; head < 2; ++head) {
+        const auto of_head = [&](const Tensor& all) { return only(only(all, 0, item), 2, head); };
+        EXPECT_TRUE(item == head ? has_nan(of_head(args.output))
+                                 : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+TEST_P(SsdScan, RefusesBadArguments) {
+  SsdScanArgs args = make(DType::bfloat16, {.tokens = 3});
+  SsdStepArgs step = step_of(args, 0);
+  args.dt_min = kInfinity;
+  args.dt_max = 1;
+  EXPECT_TRUE(is_refused([&] { run(args); }, "ssd_scan: dt_min must be at most dt_max"));
+  args.a = args.dt;
+  EXPECT_TRUE(is_refused([&] { run(args); }, "a must have shape [2], got [2, 3, 2]"));
+  step.state_indices = indices({0, 2});
+  if (is_on_cuda()) {
+    run(step);
+    EXPECT_TRUE(has_nan(only(step.output, 0, 1)));
+  } else {
+    EXPECT_TRUE(
+        is_refused([&] { run(step); }, "ssd_step: state_indices[1] must be below the 2 slots"));
+  }
+}
+
+SOLKERN_ON_EVERY_BACK_END(SsdScan);
+
+}  // namespace
+}  // namespace solkern::test
