@@ -3,6 +3,7 @@ project(solkern VERSION 0.1.0 LANGUAGES CXX)
 
 option(SOLKERN_BUILD_COMMAND "Build the solkern command" ON)
 option(SOLKERN_BUILD_TESTS "Build the tests, which need the command" OFF)
+option(SOLKERN_PYTHON "Build the Python module, which needs the command and nanobind" OFF)
 option(SOLKERN_CUDA "Build the CUDA back end, if nvcc is found" ON)
 set(SOLKERN_GPUS "80 90 100 120" CACHE STRING "The compute capabilities to compile for")
 option(SOLKERN_SIMULATOR "Also link the command and the tests against the PTX simulator" OFF)
@@ -44,8 +45,8 @@ if(SOLKERN_SANITIZE)
 endif()
 
 # The library with its internals visible, for the command and the tests.
-set(ops gated_delta_rule gated_mlp merge_attention mla_decode pack_weight ssd_diagonal
-        transformer_block)
+set(ops gated_delta_rule gated_mlp merge_attention mla_decode pack_weight ssd_diagonal ssd_scan
+        ssd_step transformer_block)
 list(TRANSFORM ops REPLACE ".+" "src/ops/\\0/op.cc" OUTPUT_VARIABLE op_sources)
 list(TRANSFORM ops REPLACE ".+" "src/ops/\\0/cpu.cc" OUTPUT_VARIABLE op_cpu_kernels)
 file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cc)
@@ -109,7 +110,12 @@ if(SOLKERN_BUILD_COMMAND)
   endif()
 endif()
 
-include(cmake/Install.cmake)
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
+if(SOLKERN_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SOLKERN_BUILD_TESTS)
   enable_testing()

@@ -10,6 +10,11 @@ GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/
 # A first build compiles CUDA only for a GPU that is present. A later one keeps what it has.
 FIRST_FLAGS = $(if $(GPUS),-DSOLKERN_GPUS='$(GPUS)',-DSOLKERN_CUDA=OFF)
 SIMULATOR_FLAGS = -DSOLKERN_CUDA=ON -DSOLKERN_SIMULATOR=ON -DSOLKERN_GPUS='80 90 100 $(GPUS)'
+VENV = build/venv
+TEST_FLAGS = -DSOLKERN_BUILD_TESTS=ON $(SIMULATOR_FLAGS) -DSOLKERN_PYTHON=ON \
+             -DPython_EXECUTABLE='$(CURDIR)/$(VENV)/bin/python'
+# The bundle's wheel uses the stable ABI of Python 3.12, so that or a later one must build it.
+WHEEL_PYTHON ?= python3.12
 
 .PHONY: all bench sim test test-slow test-sanitize gpu-bundle lint format clean
 
@@ -24,14 +29,22 @@ sim:
 	cmake -S . -B build $(SIMULATOR_FLAGS) $(CMAKE_FLAGS)
 	$(call BUILD,build) --target solkern-sim
 
-test:
-	cmake -S . -B build -DSOLKERN_BUILD_TESTS=ON $(SIMULATOR_FLAGS) $(CMAKE_FLAGS)
+$(VENV)/ready: requirements-dev.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet uv
+	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --requirement $<
+	touch $@
+
+test: $(VENV)/ready
+	cmake -S . -B build $(TEST_FLAGS) $(CMAKE_FLAGS)
 	$(call BUILD,build)
 	$(call CTEST,build) --label-exclude slow
+	PYTHONPATH='$(CURDIR)/build/python' $(VENV)/bin/pytest
 
 test-slow: test
 	$(call CTEST,build) --label-regex slow --no-tests=ignore
 	build/solkern check --all
+	tests/installed_wheel $(VENV)/bin/uv
 
 test-sanitize:
 	cmake -S . -B build-sanitize -DSOLKERN_BUILD_TESTS=ON -DSOLKERN_SANITIZE=address,undefined \
@@ -41,16 +54,22 @@ test-sanitize:
 	$(call CTEST,build-sanitize)
 
 gpu-bundle:
-	cmake -S . -B build-gpu -DSOLKERN_BUILD_TESTS=ON \
-	    -DSOLKERN_DEPENDENCY_DIR='$(CURDIR)/build/dependencies' $(CMAKE_FLAGS)
-	$(call BUILD,build-gpu) --target solkern_tests
-	tools/gpu_bundle/assemble build-gpu/solkern build-gpu/tests/solkern_tests build/gpu-bundle
+	rm -rf build-gpu/wheels
+	$(WHEEL_PYTHON) -m pip wheel . --no-deps --wheel-dir build-gpu/wheels -Cbuild-dir=build-gpu \
+	    -Ccmake.define.SOLKERN_BUILD_TESTS=ON -Cbuild.targets='_core;solkern_tests'
+	$(WHEEL_PYTHON) -m pip download --quiet --no-deps --dest build-gpu/wheels fla-core einops
+	tools/gpu_bundle/assemble build-gpu/solkern build-gpu/tests/solkern_tests build/gpu-bundle \
+	    build-gpu/wheels/*.whl
 
-lint:
-	cmake -S . -B build -DSOLKERN_BUILD_TESTS=ON $(SIMULATOR_FLAGS) $(CMAKE_FLAGS)
+lint: $(VENV)/ready
+	cmake -S . -B build $(TEST_FLAGS) $(CMAKE_FLAGS)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
 	JOBS=$(JOBS) tools/lint build
 
-format:
+format: $(VENV)/ready
+	$(VENV)/bin/ruff format
 	git ls-files -co --exclude-standard '*.cc' '*.h' '*.cu' '*.cuh' | xargs clang-format -i
 
 clean:

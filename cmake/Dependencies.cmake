@@ -56,6 +56,16 @@ solkern_require(hwy 1.2 CONDA libhwy=1.4 GIT google/highway 1.4.0)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
+
+# A shared Highway may live only in the build tree, so an installation carries a private copy.
+function(solkern_install_highway destination)
+  get_target_property(type hwy::hwy TYPE)
+  get_target_property(is_imported hwy::hwy IMPORTED)
+  if(is_imported AND type STREQUAL SHARED_LIBRARY)
+    install(IMPORTED_RUNTIME_ARTIFACTS hwy::hwy LIBRARY DESTINATION ${destination})
+  endif()
+endfunction()
+
 solkern_require(fmt 11 CONDA fmt=12 GIT fmtlib/fmt 12.1.0)
 
 if(SOLKERN_BUILD_COMMAND)

@@ -8,12 +8,7 @@ install(EXPORT solkern-targets NAMESPACE solkern:: FILE solkern-config.cmake
 write_basic_package_version_file(solkern-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/solkern-config-version.cmake DESTINATION ${package_dir})
 
-# A shared Highway may live only in the build tree, so the installation carries a private copy.
-get_target_property(highway_type hwy::hwy TYPE)
-get_target_property(highway_is_imported hwy::hwy IMPORTED)
-if(highway_is_imported AND highway_type STREQUAL SHARED_LIBRARY)
-  install(IMPORTED_RUNTIME_ARTIFACTS hwy::hwy LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/solkern)
-endif()
+solkern_install_highway(${CMAKE_INSTALL_LIBDIR}/solkern)
 set_target_properties(solkern PROPERTIES INSTALL_RPATH "$ORIGIN/solkern")
 
 if(SOLKERN_BUILD_COMMAND)

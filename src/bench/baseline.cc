@@ -36,7 +36,8 @@ Baseline::Baseline(const std::filesystem::path& path, DeviceKind device) try {
       Case which;
       for (const Axis& axis : problem.axes) which.axes.push_back(one.at("axes").at(axis.name));
       const double time = one.at("baseline_us");
-      if (time <= 0) fail_argument("baseline_us of {} must be positive, got {}", describe(problem, which), time);
+      if (time <= 0)
+        fail_argument("baseline_us of {} must be positive, got {}", describe(problem, which), time);
       times_[{problem.name, which.axes}] = time;
     }
   }

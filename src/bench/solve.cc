@@ -35,7 +35,8 @@ bool match_shape(const TensorSpec& spec, const Extents& shape, Sizes& sizes) {
 
 }  // namespace
 
-std::vector<OutputShape> output_shapes(const Context& context, const Problem& problem, const Views& inputs) {
+std::vector<OutputShape> output_shapes(const Context& context, const Problem& problem,
+                                       const Views& inputs) {
   const Checker check(problem.name.c_str(), context);
   Sizes sizes;
   for (const TensorSpec& spec : problem.inputs) {
@@ -56,7 +57,9 @@ std::vector<OutputShape> output_shapes(const Context& context, const Problem& pr
   std::vector<OutputShape> outputs;
   outputs.reserve(problem.outputs.size());
   for (const TensorSpec& spec : problem.outputs) {
-    outputs.push_back({spec.name, spec.dtype == first.dtype ? inputs.at(first.name).dtype() : spec.dtype, shape_of(spec, sizes)});
+    outputs.push_back({spec.name,
+                       spec.dtype == first.dtype ? inputs.at(first.name).dtype() : spec.dtype,
+                       shape_of(spec, sizes)});
   }
   return outputs;
 }

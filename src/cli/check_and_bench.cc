@@ -70,11 +70,12 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
   const auto run_case = [&](const bench::Problem& problem, const bench::Case& which) {
     const ProgressLine progress(
         fmt::format("[{}/{}] {} {}", ++started, total, problem.name, describe(problem, which)));
-    bench::CaseResult result = run_trial(context, problem, which,
-                     {static_cast<uint64_t>(options.seed), timer.get(), options.sweep});
+    bench::CaseResult result = run_trial(
+        context, problem, which, {static_cast<uint64_t>(options.seed), timer.get(), options.sweep});
     const auto theirs = baseline ? baseline->latency_us(problem, which) : std::nullopt;
     if (baseline) result.score.reset();
-    if (theirs && result.timing) result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
+    if (theirs && result.timing)
+      result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
     return result;
   };
   std::vector<SuiteResult> results;
@@ -111,7 +112,10 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
       ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
   command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
   if (timed) {
-    command.add_option("--baseline", options->baseline, "Score against the JSON of benchmarks/peers.py")->type_name("FILE");
+    command
+        .add_option("--baseline", options->baseline,
+                    "Score against the JSON of benchmarks/peers.py")
+        ->type_name("FILE");
   }
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);

@@ -84,13 +84,17 @@ TEST_F(Command, BenchGivesGeometricMeans) {
 }
 
 TEST_F(Command, ScoresAgainstABaseline) {
-  const std::string bench = "bench --case batch_size=1,num_pages=9,num_kv_indices=7 --baseline peers.json";
-  const auto save = [&](const std::string& device, const std::string& tokens, const std::string& time) {
-    write_file(folder_ / "peers.json",
-               "\xEF\xBB\xBF{\r\n" +
-                   format_text(R"("device": "{}", "problems": [{{"name": "mla_decode", "cases": [{{"axes": )"
-                               R"({{"batch_size": 1, "num_pages": 9, "num_kv_indices": {}}}, "baseline_us": {}}}]}}]}})",
-                               device, tokens, time));
+  const std::string bench =
+      "bench --case batch_size=1,num_pages=9,num_kv_indices=7 --baseline peers.json";
+  const auto save = [&](const std::string& device, const std::string& tokens,
+                        const std::string& time) {
+    write_file(
+        folder_ / "peers.json",
+        "\xEF\xBB\xBF{\r\n" +
+            format_text(
+                R"("device": "{}", "problems": [{{"name": "mla_decode", "cases": [{{"axes": )"
+                R"({{"batch_size": 1, "num_pages": 9, "num_kv_indices": {}}}, "baseline_us": {}}}]}}]}})",
+                device, tokens, time));
   };
   EXPECT_TRUE(is_error(solkern(bench), 2, "No such file"));
   save("cpu", "7", "1e9");

@@ -1,0 +1,191 @@
+"""The five problems in well-written eager PyTorch. Each takes its inputs by the benchmark's names."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+CHUNK = 64
+
+
+def _lower_decay(sums: Tensor) -> Tensor:
+    above = torch.ones(sums.shape[-1], sums.shape[-1], dtype=torch.bool, device=sums.device).triu(1)
+    return (sums[..., :, None] - sums[..., None, :]).masked_fill(above, -math.inf).exp()
+
+
+def gated_delta_rule(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    g: Tensor,
+    beta: Tensor,
+    scale: float,
+    dtype: torch.dtype = torch.float32,
+    as_models: bool = False,
+) -> tuple[Tensor]:
+    """Products are in `dtype`, and those of Q and K are shared by a key head's value heads."""
+    batch, heads, tokens, size = value.shape
+    key_heads = key.shape[1]
+    groups, shared = ((key_heads, -1), 2) if as_models else ((-1, key_heads), 1)
+
+    def chunked(tensor: Tensor) -> Tensor:
+        return F.pad(tensor, (0, 0, 0, -tokens % CHUNK)).unflatten(2, (-1, CHUNK))
+
+    def normalised(rows: Tensor) -> Tensor:
+        rows = rows.float()
+        return chunked(rows * (rows.square().sum(-1, keepdim=True) + 1e-6).rsqrt()).unsqueeze(
+            shared
+        )
+
+    q, k = (normalised(query) * scale).to(dtype), normalised(key).to(dtype)
+    v = chunked(value).unflatten(1, groups)
+    g, beta = (chunked(gate.float()[..., None]).unflatten(1, groups) for gate in (g, beta))
+    sums = g.cumsum(-2)
+    decay, d = _lower_decay(sums[..., 0]), sums if as_models else g
+    identity = torch.eye(CHUNK, device=v.device)
+    lower = beta * (k @ k.mT) * decay
+    inverse = torch.linalg.solve_triangular(lower, identity, upper=False, unitriangular=True)
+    inverse, scores = (inverse * beta.mT).to(dtype), ((q @ k.mT) * decay).to(dtype)
+    since, until = d.exp().to(dtype), (d[..., -1:, :] - d).exp().to(dtype)
+    both = torch.cat([k, q], dim=-2)
+
+    state = torch.zeros(*v.shape[:3], key.shape[-1], size, device=v.device)
+    outputs = []
+    for n in range(v.shape[3]):
+        recalled, read = (both[:, :, :, n] @ state.to(dtype)).chunk(2, dim=-2)
+        u = inverse[:, :, :, n] @ (v[:, :, :, n] - since[:, :, :, n] * recalled)
+        outputs.append(since[:, :, :, n] * read + scores[:, :, :, n] @ u)
+        if n + 1 < v.shape[3]:
+            state = since[:, :, :, n, -1:] * state + k[:, :, :, n].mT @ (until[:, :, :, n] * u)
+    output = torch.cat(outputs, dim=-2).flatten(1, 2)[:, :, :tokens].transpose(1, 2)
+    return (output.to(value.dtype, memory_format=torch.contiguous_format),)
+
+
+def ssd_diagonal(
+    hidden_states: Tensor,
+    A_cumsum: Tensor,
+    B: Tensor,
+    C: Tensor,
+    dtype: torch.dtype = torch.float32,
+) -> tuple[Tensor]:
+    """The scores meet x in `dtype`."""
+    groups = B.shape[3]
+    gram = C.transpose(2, 3).float() @ B.transpose(2, 3).float().mT
+    decay = _lower_decay(A_cumsum.float().cumsum(-1).transpose(1, 2)).unflatten(2, (groups, -1))
+    scores = (gram[:, :, :, None] * decay).flatten(2, 3).to(dtype)
+    y = scores @ hidden_states.transpose(2, 3).to(dtype)
+    return (y.transpose(2, 3).to(hidden_states.dtype, memory_format=torch.contiguous_format),)
+
+
+def attend(
+    q: Tensor, ckv: Tensor, kpe: Tensor, pages: Tensor, scale: float
+) -> tuple[Tensor, Tensor]:
+    """One sequence. The logits must be float32."""
+    latent, rotary = ckv.index_select(0, pages).float(), kpe.index_select(0, pages).float()
+    q = q.float() * scale
+    logits = torch.addmm(q[:, 512:] @ rotary.T, q[:, :512], latent.T)
+    lse = logits.logsumexp(-1, keepdim=True)
+    return ((logits - lse).exp() @ latent).to(ckv.dtype), lse[:, 0]
+
+
+def attend_fused(
+    q: Tensor, ckv: Tensor, kpe: Tensor, pages: Tensor, scale: float
+) -> tuple[Tensor, Tensor]:
+    """The same in the CPU's fused attention, with the heads as its queries."""
+    keys = torch.cat([ckv.index_select(0, pages), kpe.index_select(0, pages)], dim=-1)[None, None]
+    fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    output, lse = fused(q[None, None], keys, keys, scale=scale)
+    return output[0, 0, :, :512], lse[0, 0]
+
+
+def mla_decode(
+    attend: Callable[..., tuple[Tensor, Tensor]] = attend, **t: Any
+) -> tuple[Tensor, Tensor]:
+    queries = torch.cat([t["q_nope"], t["q_pe"]], dim=-1)
+    sequences = t["kv_indices"].split(t["kv_indptr"].diff().tolist())
+    caches = t["ckv_cache"][:, 0], t["kpe_cache"][:, 0]
+    results = [
+        attend(q, *caches, pages, t["sm_scale"])
+        for q, pages in zip(queries, sequences, strict=True)
+    ]
+    outputs, lses = zip(*results, strict=True)
+    return torch.stack(outputs), torch.stack(lses) / math.log(2)
+
+
+def mla_decode_padded(longest: int, **t: Any) -> tuple[Tensor, Tensor]:
+    """All sequences at once, as suits a GPU."""
+    entries = t["kv_indptr"][:-1, None] + torch.arange(longest, device=t["kv_indptr"].device)
+    pages = t["kv_indices"][entries.clamp(max=len(t["kv_indices"]) - 1)]
+    latent, rotary = t["ckv_cache"][pages, 0].float(), t["kpe_cache"][pages, 0].float()
+    logits = t["sm_scale"] * (t["q_nope"].float() @ latent.mT + t["q_pe"].float() @ rotary.mT)
+    logits = logits.masked_fill((entries >= t["kv_indptr"][1:, None])[:, None], -math.inf)
+    return (logits.softmax(-1) @ latent).to(t["q_nope"].dtype), logits.logsumexp(-1) / math.log(2)
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def float16_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """With its conversions, and float32 sums and results."""
+    y = torch.mm(x.flatten(0, -2).half(), weight.half().T, out_dtype=torch.float32).unflatten(
+        0, x.shape[:-1]
+    )
+    return y if bias is None else y + bias
+
+
+def gated_mlp(
+    hidden_states: Tensor, gate_up_weight: Tensor, down_weight: Tensor, linear: Linear = F.linear
+) -> tuple[Tensor]:
+    gate, up = linear(hidden_states, gate_up_weight, None).chunk(2, dim=-1)
+    return (linear(F.silu(gate) * up, down_weight, None),)
+
+
+def gated_mlp_fused(
+    hidden_states: Tensor, gate_up_weight: Tensor, down_weight: Tensor
+) -> tuple[Tensor]:
+    """With oneDNN's own epilogues."""
+    linear = torch.ops.mkldnn._linear_pointwise
+    gate_weight, up_weight = gate_up_weight.chunk(2)
+    gate = linear(hidden_states, gate_weight, None, "swish", [], "")
+    return (
+        onednn_linear(
+            linear.binary(hidden_states, gate, up_weight, None, "mul"), down_weight, None
+        ),
+    )
+
+
+def transformer_block(
+    linear: Linear = F.linear, attention_dtype: torch.dtype = torch.float32, **t: Any
+) -> tuple[Tensor]:
+    def norm(x: Tensor, n: int) -> Tensor:
+        return F.layer_norm(
+            x, x.shape[-1:], t[f"norm{n}_weight"], t[f"norm{n}_bias"], t["norm_eps"]
+        )
+
+    def attention(x: Tensor, source: Tensor, n: int) -> Tensor:
+        q, k, v = (
+            linear(rows, t[f"attn{n}_to_{name}_weight"], None)
+            .to(attention_dtype)
+            .unflatten(-1, (-1, 24))
+            .transpose(1, 2)
+            for name, rows in (("q", x), ("k", source), ("v", source))
+        )
+        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2).float()
+        return linear(mixed, t[f"attn{n}_to_out_weight"], t[f"attn{n}_to_out_bias"])
+
+    x = t["hidden_states"]
+    normalised = norm(x, 1)
+    x = x + attention(normalised, normalised, 1)
+    x = x + attention(norm(x, 2), t["encoder_hidden_states"], 2)
+    up, gate = linear(norm(x, 3), t["ff_linear1_weight"], t["ff_linear1_bias"]).chunk(2, dim=-1)
+    return (
+        x
+        + linear(
+            up * F.gelu(gate, approximate="tanh"), t["ff_linear2_weight"], t["ff_linear2_bias"]
+        ),
+    )

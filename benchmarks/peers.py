@@ -1,0 +1,136 @@
+"""Times solkern beside the strongest alternatives, interleaved, on the CPU or a GPU."""
+
+import argparse
+import importlib.metadata
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import races
+import workloads
+import solkern
+from timing import Timer
+
+
+def parse_case(text: str) -> dict[str, int]:
+    return {axis: int(size) for axis, size in (pair.split("=") for pair in text.split(","))}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("problems", nargs="*", metavar="PROBLEM", help="default: all five, or with --models none")
+    add("--all", action="store_true", help="the whole suite, not three quick cases")
+    add("--case", type=parse_case, action="append", metavar="AXIS=VALUE,...", help="another size")
+    add(
+        "--models", action="store_true", help="layers and whole models, before and after accelerate"
+    )
+    add("--dtype", choices=["float32", "bfloat16", "float16"], help="for --models")
+    add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
+    add("--seconds", type=float, default=3, help="to spend on the samples of each case")
+    add(
+        "--json",
+        type=Path,
+        metavar="FILE",
+        help="also write the results, for solkern bench --baseline",
+    )
+    arguments = parser.parse_args()
+    known = solkern._core.problem_names()
+    if unknown := set(arguments.problems) - set(known):
+        parser.error(f"unknown problem {unknown.pop()!r}; the problems are {', '.join(known)}")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU")
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {arguments.json.parent}")
+    arguments.problems = arguments.problems or ([] if arguments.models else known)
+    return arguments
+
+
+def versions() -> dict[str, str]:
+    names = ("torch", "transformers", "diffusers", "fla-core", "flashinfer-python")
+    installed = {package.name: package.version for package in importlib.metadata.distributions()}
+    return {"solkern": solkern.__version__} | {
+        name: installed[name] for name in names if name in installed
+    }
+
+
+def print_row(name: str, record: dict[str, Any]) -> None:
+    if record["ratio"] is None:
+        print(f"  {name:58} {record.get('failure', 'no peer passed')}")
+    else:
+        times = f"{record['latency_us']:12.1f} us against {record['baseline_us']:12.1f} us"
+        print(f"  {name:58} {times} {record['ratio']:6.2f}×  {record.get('fastest_peer', '')}")
+    for peer, result in record.get("peers", {}).items():
+        if result["status"] != "passed":
+            print(f"      {peer} is {result['status']}: {result['reason']}")
+    if "models_variant" in record:
+        print_row("  the models' variant", record["models_variant"])
+    sys.stdout.flush()
+
+
+def time_problem(problem: str, arguments: argparse.Namespace, timer: Timer) -> dict[str, Any]:
+    print(problem)
+    suite = solkern._core.problem_cases(problem, arguments.all)
+    if arguments.case:
+        suite = [solkern._core.problem_cases(problem, False)[0] | sizes for sizes in arguments.case]
+    cases = []
+    for sizes in suite:
+        cases.append(
+            races.time_case(problem, sizes, arguments.device, not arguments.no_compile, timer)
+        )
+        print_row(",".join(f"{axis}={size}" for axis, size in sizes.items()), cases[-1])
+    record = races.suite_record(problem, cases)
+    if record["ratio"] is not None:
+        print(f"  geometric mean: {record['ratio']:.2f}× the fastest passing peer")
+    return record
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    on_gpu = arguments.device == "cuda"
+    timer = Timer(arguments.device, arguments.seconds)
+    results: dict[str, Any] = {
+        "device": arguments.device,
+        "hardware": torch.cuda.get_device_name()
+        if on_gpu
+        else torch.backends.cpu.get_cpu_capability(),
+        "threads": torch.get_num_threads(),
+        "versions": versions(),
+    }
+    print(json.dumps(results))
+    results |= {"problems": [], "models": []}
+
+    def keep(section: str, record: dict[str, Any]) -> None:
+        """The file is whole after each problem, in case a later one is stopped."""
+        results[section].append(record)
+        if arguments.json:
+            partial = arguments.json.with_name(f"{arguments.json.name}.partial")
+            partial.write_text(json.dumps(results, indent=2))
+            partial.replace(arguments.json)
+
+    torch.set_float32_matmul_precision("high")  # As the two float32 problems allow.
+    for problem in arguments.problems:
+        keep("problems", time_problem(problem, arguments, timer))
+    if arguments.models:
+        dtype = arguments.dtype or ("bfloat16" if on_gpu else "float32")
+        print(f"models, in {dtype} with torch's default precision")
+        torch.set_float32_matmul_precision("highest")
+        torch.set_default_dtype(getattr(torch, dtype))
+        torch.set_default_device(arguments.device if on_gpu else None)
+        for workload in workloads.all_workloads():
+            keep("models", workloads.time_workload(workload, timer) | {"dtype": dtype})
+            print_row(workload.name, results["models"][-1])
+    return 0 if all(problem["passed"] for problem in results["problems"]) else 1
+
+
+if __name__ == "__main__":
+    try:
+        with torch.no_grad():
+            sys.exit(main())
+    except ValueError as error:
+        print(f"peers.py: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,108 @@
+"""One case of a problem: solkern beside every peer that passes the same check."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import contenders
+import eager
+import solkern
+from timing import Call, Timer
+
+Record = dict[str, Any]
+
+
+def _race(
+    ours: Call, peers: dict[str, Callable[[], Call]], failure: Callable[[Any], str], timer: Timer
+) -> Record:
+    if reason := failure(ours()):
+        return {
+            "passed": False,
+            "failure": reason,
+            "latency_us": None,
+            "baseline_us": None,
+            "ratio": None,
+        }
+    calls, records = {"solkern": ours}, {}
+    for name, prepare in peers.items():
+        try:
+            call = prepare()
+            reason = failure(call())
+        except Exception as error:  # Whatever keeps another library from running here.
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            records[name] = {"status": "absent", "reason": reason}
+            continue
+        records[name] = {"status": "wrong", "reason": reason} if reason else {"status": "passed"}
+        if not reason:
+            calls[name] = call
+    times = timer.medians(calls)
+    latency = times.pop("solkern")
+    for name, time in times.items():
+        records[name]["latency_us"] = time  # type: ignore[assignment]
+    fastest = min(times, key=times.__getitem__, default=None)
+    baseline = None if fastest is None else times[fastest]
+    ratio = None if baseline is None else baseline / latency
+    return {
+        "passed": True,
+        "latency_us": latency,
+        "baseline_us": baseline,
+        "ratio": ratio,
+        "fastest_peer": fastest,
+        "peers": records,
+    }
+
+
+def _race_models_variant(inputs: contenders.Inputs, timer: Timer) -> Record:
+    """flash-linear-attention has only the models' recurrence, which the problem is not."""
+    plain = partial(eager.gated_delta_rule, **inputs, as_models=True)
+    expected = eager.gated_delta_rule(
+        **inputs | {"value": inputs["value"].float()}, as_models=True
+    )[0]
+
+    def failure(output: Tensor | tuple[Tensor]) -> str:
+        difference = (output if isinstance(output, Tensor) else output[0]) - expected
+        within = (difference.abs() <= 2e-3 + 5e-2 * expected.abs()).float().mean()
+        passes = within >= 0.99 and difference.norm() <= 1.5e-2 * expected.norm()
+        return "" if passes else "it is outside the problem's tolerance"
+
+    ours = contenders.delta_rule_of_models(solkern.chunk_gated_delta_rule, inputs)
+    peers: dict[str, Callable[[], Call]] = {
+        "eager, float32": lambda: plain,
+        "flash-linear-attention": partial(contenders.flash_linear_attention, inputs),
+    }
+    return _race(ours, peers, failure, timer)
+
+
+def time_case(
+    problem: str, sizes: dict[str, int], device: str, compiles: bool, timer: Timer
+) -> Record:
+    torch.compiler.reset()
+    case = solkern._core.GeneratedCase(problem, sizes)
+    inputs: contenders.Inputs = {
+        name: t.to(device) if t.ndim else t.item() for name, t in case.inputs.items()
+    }
+
+    def prepared(prepare: Callable[[], contenders.Solver]) -> Call:
+        return partial(prepare(), **inputs)
+
+    peers = contenders.peers_of(problem, inputs, device == "cuda", compiles)
+    record = {"axes": sizes} | _race(
+        partial(solkern.problems.run, problem, **inputs),
+        {name: partial(prepared, prepare) for name, prepare in peers.items()},
+        lambda outputs: case.failure([output.cpu() for output in outputs]),
+        timer,
+    )
+    if problem == "gated_delta_rule":
+        record["models_variant"] = _race_models_variant(inputs, timer)
+    return record
+
+
+def suite_record(problem: str, cases: list[Record]) -> Record:
+    ratios = [case["ratio"] for case in cases]
+    ratio = None if None in ratios else statistics.geometric_mean(ratios)
+    passed = all(case["passed"] and case.get("models_variant", case)["passed"] for case in cases)
+    return {"name": problem, "passed": passed, "ratio": ratio, "cases": cases}

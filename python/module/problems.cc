@@ -1,0 +1,123 @@
+// The five problems, with the same adapters, inputs and reference as the command has.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "bench/solve.h"
+#include "bench/trial.h"
+#include "bindings.h"
+#include "core/fail.h"
+
+namespace solkern::python {
+namespace {
+
+using bench::Problem;
+
+// Scalars are on the CPU.
+nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
+  const Problem& problem = bench::find_problem(name);
+  bench::Views views;
+  for (const auto& [key, tensor] : inputs) {
+    const auto input = nb::cast<std::string>(key);
+    const auto is_named = [&](const bench::TensorSpec& spec) { return spec.name == input; };
+    if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_named)) {
+      fail_argument("{} has no input {:?}", problem.name, input);
+    }
+    views[input] = view_of(tensor);
+  }
+  const auto first = views.find(problem.inputs.front().name);
+  Context& context = context_for(first != views.end() ? first->second.device() : Device{});
+  nb::list outputs;
+  for (const bench::OutputShape& output : output_shapes(context, problem, views)) {
+    const nb::object tensor = empty(output.dtype, output.shape, context.device());
+    views[output.name] = view_of(tensor);
+    outputs.append(tensor);
+  }
+  const bench::BoundCall call = problem.bind(views);
+  const TorchWorkspace workspace(context, [&] { return call.workspace_size(context); });
+  {
+    const nb::gil_scoped_release release;
+    call.run(context, workspace.get());
+  }
+  return nb::tuple(outputs);
+}
+
+std::vector<bench::Sizes> cases_of(const std::string& name, bool all) {
+  const Problem& problem = bench::find_problem(name);
+  std::vector<bench::Sizes> cases;
+  for (size_t i = 0; i < (all ? problem.cases.size() : problem.quick_cases.size()); ++i) {
+    const bench::Case& which = problem.cases[all ? i : problem.quick_cases[i]];
+    bench::Sizes& axes = cases.emplace_back();
+    for (size_t axis = 0; axis < problem.axes.size(); ++axis)
+      axes[problem.axes[axis].name] = which.axes[axis];
+  }
+  return cases;
+}
+
+// One case's inputs, and the judge of any implementation's outputs.
+class GeneratedCase {
+ public:
+  GeneratedCase(const std::string& name, const bench::Sizes& sizes)
+      : problem_(bench::find_problem(name)) {
+    bench::Sizes all = sizes_of(problem_, problem_.cases[problem_.quick_cases.front()]);
+    for (const auto& [axis, size] : sizes) {
+      if (!all.contains(axis) || size < 1)
+        fail_argument("{} has no size {}={}", problem_.name, axis, size);
+      all[axis] = size;
+    }
+    const std::string objection = problem_.objection ? problem_.objection(all) : "";
+    if (!objection.empty()) fail_argument("{}: {}", problem_.name, objection);
+    const bench::Tensors tensors = generate(problem_, all, 0);
+    expected_ = problem_.reference(views_of(tensors), bench::Random(0));
+    for (const bench::TensorSpec& spec : problem_.inputs) {
+      const bench::HostTensor& tensor = tensors.at(spec.name);
+      const nb::object copy = empty(spec.dtype, tensor.view().shape(), {});
+      std::memcpy(view_of(copy).data(), tensor.data(), tensor.bytes());
+      inputs[spec.name.c_str()] = copy;
+    }
+  }
+
+  // Why these CPU tensors fail the pass rule, or nothing.
+  std::string failure(const nb::list& outputs) const {
+    if (outputs.size() != expected_.size()) return "the count of outputs is wrong";
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      const Tensor output = view_of(outputs[i]);
+      const std::vector<int64_t>& rows = expected_[i].rows;
+      const int64_t columns = expected_[i].values.columns();
+      if (output.device() != Device{} || output.rank() == 0 ||
+          output.shape()[output.rank() - 1] != columns ||
+          output.elements() != (rows.back() + 1) * columns) {
+        return problem_.outputs[i].name + " has the wrong shape or device";
+      }
+      const bench::Comparison comparison = compare(output, expected_[i], problem_.tolerance);
+      if (!comparison.passed()) return comparison.failure;
+    }
+    return {};
+  }
+
+  nb::dict inputs;
+
+ private:
+  const Problem& problem_;
+  std::vector<bench::Expected> expected_;
+};
+
+}  // namespace
+
+void bind_problems(nb::module_& module) {
+  module.def("problem_names", [] {
+    std::vector<std::string> names;
+    for (const Problem& problem : bench::problems()) names.push_back(problem.name);
+    return names;
+  });
+  module.def("problem_cases", cases_of);
+  module.def("run_problem", run_problem);
+  nb::class_<GeneratedCase>(module, "GeneratedCase")
+      .def(nb::init<const std::string&, const bench::Sizes&>())
+      .def_ro("inputs", &GeneratedCase::inputs)
+      .def("failure", &GeneratedCase::failure);
+}
+
+}  // namespace solkern::python

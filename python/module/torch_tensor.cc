@@ -1,0 +1,128 @@
+#include "torch_tensor.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+
+#include "core/context_state.h"
+#include "core/fail.h"
+
+namespace solkern::python {
+namespace {
+
+// DLPack's table of C functions, which gives a tensor's facts far sooner than its
+// Python methods do.
+struct ExchangeApi {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const void* earlier_version;
+  const void* unused_functions[3];
+  int (*describe)(void* tensor, nb::dlpack::dltensor* description);
+  int (*current_stream)(int32_t device_type, int32_t device_index, void** stream);
+};
+
+// It is never freed, since Python may have ended by then.
+struct Torch {
+  static const Torch& get() {
+    static const Torch* const torch = new Torch();
+    return *torch;
+  }
+
+  Torch() {
+    const nb::object capsule = tensor_type.attr("__dlpack_c_exchange_api__");
+    api =
+        static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (api == nullptr) throw nb::python_error();
+    if (api->major_version != 1)
+      fail_system("torch must have DLPack 1, got {}", api->major_version);
+  }
+
+  nb::module_ module = nb::module_::import_("torch");
+  nb::object tensor_type = module.attr("Tensor");
+  nb::object get_num_threads = module.attr("get_num_threads");
+  const ExchangeApi* api = nullptr;
+};
+
+nb::dlpack::dltensor describe(nb::handle tensor) {
+  const Torch& torch = Torch::get();
+  if (!nb::isinstance(tensor, torch.tensor_type)) {
+    throw nb::type_error(
+        format_text("a tensor must be a torch.Tensor, got {}", nb::inst_name(tensor).c_str())
+            .c_str());
+  }
+  nb::dlpack::dltensor description;
+  if (torch.api->describe(tensor.ptr(), &description) != 0) throw nb::python_error();
+  return description;
+}
+
+DType dtype_of(nb::handle tensor, nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  const auto code = static_cast<Code>(type.code);
+  if (code == Code::Float && type.bits == 32) return DType::float32;
+  if (code == Code::Float && type.bits == 16) return DType::float16;
+  if (code == Code::Bfloat) return DType::bfloat16;
+  if (code == Code::Int && type.bits >= 32) return type.bits == 32 ? DType::int32 : DType::int64;
+  fail_argument("a tensor must be float32, float16, bfloat16, int32 or int64, got {}",
+                nb::str(nb::object(tensor.attr("dtype"))).c_str());
+}
+
+Device device_of(nb::handle tensor, nb::dlpack::device device) {
+  if (device.device_type == nb::device::cpu::value) return {};
+  if (device.device_type == nb::device::cuda::value) return {DeviceKind::cuda, device.device_id};
+  fail_argument("a tensor must be on cpu or cuda, got {}",
+                nb::str(nb::object(tensor.attr("device"))).c_str());
+}
+
+nb::object empty(std::string_view dtype, const Extents& shape, Device device) {
+  const nb::module_& torch = Torch::get().module;
+  nb::list sizes;
+  for (const int64_t size : shape) sizes.append(size);
+  return torch.attr("empty")(sizes, nb::arg("dtype") = torch.attr(std::string(dtype).c_str()),
+                             nb::arg("device") = to_string(device).c_str());
+}
+
+void* address_of(const nb::dlpack::dltensor& description) {
+  return static_cast<std::byte*>(description.data) + description.byte_offset;
+}
+
+}  // namespace
+
+MutableTensor view_of(nb::handle tensor) {
+  if (tensor.is_none()) return {};
+  const nb::dlpack::dltensor facts = describe(tensor);
+  return {address_of(facts), dtype_of(tensor, facts.dtype),
+          Extents(std::span<const int64_t>(facts.shape, facts.ndim)),
+          Extents(std::span<const int64_t>(facts.strides, facts.ndim)),
+          device_of(tensor, facts.device)};
+}
+
+Context& context_for(Device device) {
+  const Torch& torch = Torch::get();
+  if (device.kind == DeviceKind::cpu) {
+    thread_local Context cpu = Context::cpu();
+    cpu.state().threads = std::min(nb::cast<int>(torch.get_num_threads()), kMaxThreads);
+    return cpu;
+  }
+  thread_local std::map<int, Context> cards;
+  auto found = cards.find(device.index);
+  if (found == cards.end()) found = cards.emplace(device.index, Context::cuda(device.index)).first;
+  void* stream = nullptr;
+  if (torch.api->current_stream(nb::device::cuda::value, device.index, &stream) != 0)
+    throw nb::python_error();
+  found->second.set_stream(stream);
+  return found->second;
+}
+
+nb::object empty(DType dtype, const Extents& shape, Device device) {
+  return empty(to_string(dtype), shape, device);
+}
+
+void TorchWorkspace::allocate(Device device, size_t size) {
+  owner_ = empty("uint8", {static_cast<int64_t>(size)}, device);
+  workspace_ = {address_of(describe(owner_)), size};
+}
+
+}  // namespace solkern::python
