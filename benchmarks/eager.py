@@ -126,8 +126,15 @@ def mla_decode_padded(longest: int, **t: Any) -> tuple[Tensor, Tensor]:
     return (logits.softmax(-1) @ latent).to(t["q_nope"].dtype), logits.logsumexp(-1) / math.log(2)
 
 
+# As an op of its own, since torch.compile would otherwise want the weights packed beforehand.
+@torch.library.custom_op("peers::onednn_linear", mutates_args=())
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+@onednn_linear.register_fake
+def _(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return x.new_empty(*x.shape[:-1], weight.shape[0])
 
 
 def float16_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 import races
-import workloads
 import solkern
+import workloads
 from timing import Timer
 
 

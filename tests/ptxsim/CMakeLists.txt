@@ -8,5 +8,15 @@ target_link_libraries(ptxsim_tests PRIVATE ptxsim solkern_warnings nvidia::cutla
 target_compile_options(ptxsim_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O1;-g1>"
                        $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 set_target_properties(ptxsim_tests PROPERTIES CUDA_ARCHITECTURES 80-virtual CUDA_RUNTIME_LIBRARY None)
+foreach(architecture 90a 100a)
+  file(GLOB own_sources CONFIGURE_DEPENDS sm${architecture}/*.cu)
+  set(objects ptxsim_tests_sm${architecture})
+  add_library(${objects} OBJECT ${own_sources})
+  target_link_libraries(${objects} PRIVATE ptxsim nvidia::cutlass::cutlass GTest::gtest)
+  target_compile_options(${objects} PRIVATE --expt-relaxed-constexpr
+                         -gencode=arch=compute_${architecture},code=compute_${architecture})
+  set_target_properties(${objects} PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_link_libraries(ptxsim_tests PRIVATE ${objects})
+endforeach()
 gtest_discover_tests(ptxsim_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX Ptxsim.
                      PROPERTIES LABELS ptxsim)

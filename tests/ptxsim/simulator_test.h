@@ -22,7 +22,10 @@ class SimulatorTest : public testing::Test {
   }
 
   // Frees all device memory.
-  static void use_device(const char* architecture, int seed = 0) {
+  static void use_device(const char* architecture, int seed = 0, int multiprocessors = 0) {
+    unsetenv("PTXSIM_MULTIPROCESSORS");
+    if (multiprocessors > 0)
+      setenv("PTXSIM_MULTIPROCESSORS", std::to_string(multiprocessors).c_str(), 1);
     setenv("PTXSIM_ARCH", architecture, 1);
     setenv("PTXSIM_SEED", std::to_string(seed).c_str(), 1);
     cudaDeviceReset();

@@ -26,6 +26,13 @@ bool gemm_float16_nt(const Gemm& gemm);
 bool gemm_bfloat16_tn(const Gemm& gemm);
 bool gemm_bfloat16_nt(const Gemm& gemm);
 
+// Its persistent GEMMs on clusters of two: for sm_90a with multicast, and for sm_100a on block
+// pairs.
+bool hopper_float16_tn(const Gemm& gemm);
+bool hopper_bfloat16_nt(const Gemm& gemm);
+bool blackwell_float16_tn(const Gemm& gemm);
+bool blackwell_bfloat16_nt(const Gemm& gemm);
+
 // CUB's device-wide algorithms. With no scratch they only set its size.
 cudaError_t sum(void* scratch, size_t& scratch_size, const float* values, float* total, int count);
 cudaError_t inclusive_scan(void* scratch, size_t& scratch_size, const int32_t* values,

@@ -14,12 +14,19 @@ struct Variant {
   bool (*run)(const Gemm&);
   bool is_bfloat16;
   bool is_k_fastest;
+  const char* architecture = "sm_80";
 };
 
 constexpr std::array kVariants = {Variant{"float16_tn", gemm_float16_tn, false, true},
                                   Variant{"float16_nt", gemm_float16_nt, false, false},
                                   Variant{"bfloat16_tn", gemm_bfloat16_tn, true, true},
                                   Variant{"bfloat16_nt", gemm_bfloat16_nt, true, false}};
+
+constexpr std::array kNewerVariants = {
+    Variant{"hopper_float16_tn", hopper_float16_tn, false, true, "sm_90a"},
+    Variant{"hopper_bfloat16_nt", hopper_bfloat16_nt, true, false, "sm_90a"},
+    Variant{"blackwell_float16_tn", blackwell_float16_tn, false, true, "sm_100a"},
+    Variant{"blackwell_bfloat16_nt", blackwell_bfloat16_nt, true, false, "sm_100a"}};
 
 // Small integers are exact in both types, and so are their sums, so results must match exactly.
 std::vector<float> small_integers(size_t count, unsigned seed) {
@@ -97,6 +104,29 @@ TEST_P(StockGemm, IsRightOnRaggedEdgesInAnyOrderOfWarps) {
 TEST_P(StockGemm, IsRightAt1024Cubed) { expect_right(1024, 1024, 1024, 61); }
 
 INSTANTIATE_TEST_SUITE_P(Cutlass, StockGemm, testing::ValuesIn(kVariants),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+class NewerStockGemm : public StockGemm {};
+
+TEST_P(NewerStockGemm, IsRightOnWholeTilesAndCountsTheirWork) {
+  use_device(GetParam().architecture);
+  expect_right(256, 128, 192);
+  const Launch launch = take_launches().at(0);
+  EXPECT_EQ(launch.counts.tensor_core_flops, 2 * 256 * 128 * 192);
+  EXPECT_EQ(launch.counts.global_bytes_read, (256 + 128) * 192 * 2 + 256 * 128 * 4);
+  EXPECT_EQ(launch.counts.global_bytes_written, 256 * 128 * 4);
+}
+
+// With few multiprocessors each block takes several tiles, and its ring of stages wraps many times.
+TEST_P(NewerStockGemm, IsRightOnRaggedEdgesAndManyTilesInAnyOrder) {
+  for (int seed = 1; seed <= 3; ++seed) {
+    use_device(GetParam().architecture, seed, 2 * seed);
+    expect_right(GetParam().is_k_fastest ? 531 : 536, 328, GetParam().is_k_fastest ? 616 : 611, 7);
+    expect_right(8, 8, 8);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cutlass, NewerStockGemm, testing::ValuesIn(kNewerVariants),
                          [](const auto& test) { return std::string(test.param.name); });
 
 class StockCub : public SimulatorTest {

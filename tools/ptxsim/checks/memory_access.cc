@@ -2,13 +2,14 @@
 
 #include "checks/report.h"
 #include "checks/traffic.h"
-#include "execution/block.h"
+#include "execution/cluster.h"
 
 namespace ptxsim {
 namespace {
 
 // Takes the window off a generic address.
-Space resolve(uint64_t& address) {
+Space resolve(Space named, uint64_t& address) {
+  if (named != Space::generic) return named == Space::cluster ? Space::shared : named;
   for (const Space space : {Space::shared, Space::local, Space::param}) {
     if (address >> 56 == window_of(space) >> 56) {
       address -= window_of(space);
@@ -18,18 +19,38 @@ Space resolve(uint64_t& address) {
   return Space::global;
 }
 
+uint64_t shared_offset(uint64_t address) {
+  return address % (uint64_t{1} << kRankShift) - kSharedStart;
+}
+
+Block& owner_of(Warp& warp, Space named, uint64_t address) {
+  Block& own = warp.block();
+  const uint64_t rank = address >> kRankShift;
+  if (rank == static_cast<uint64_t>(own.rank())) return own;
+  if (named == Space::shared) {
+    throw Stop(Fault::out_of_bounds,
+               text("the shared address {:#x} is not in this block", address));
+  }
+  return own.cluster().block(rank);
+}
+
 class Accessor {
  public:
   Accessor(Warp& warp, int bytes, Use use)
-      : warp_(warp), block_(warp.block()), grid_(block_.grid()), bytes_(bytes), use_(use) {}
+      : warp_(warp), owner_(&warp.block()), grid_(owner_->grid()), bytes_(bytes), use_(use) {}
 
-  std::byte* reach(int lane, Space space, uint64_t address, int used_bytes) const {
+  // `named` is the space that the instruction names.
+  std::byte* reach(int lane, Space named, Space space, uint64_t address, int used_bytes) {
+    if (space == Space::shared) owner_ = &owner_of(warp_, named, address);
     std::byte* pointer = find(lane, space, address, used_bytes);
     if (pointer == nullptr) fail(Fault::out_of_bounds, lane, space, address);
     if ((address & (bytes_ - 1)) != 0) fail(Fault::misaligned, lane, space, address);
     if (space == Space::shared) {
-      block_.races().check(warp_.thread(lane), warp_.pc(), use_,
-                           static_cast<int64_t>(address) - kSharedStart, bytes_);
+      owner_->races().check(warp_.thread_number(lane), warp_.pc(), use_,
+                            owner_->watched(static_cast<int64_t>(offset_in(space, address))),
+                            bytes_);
+    } else if (space == Space::global && grid_.order != nullptr) {
+      grid_.order->note(address, used_bytes, use_ != Use::read, warp_.follows_earlier_launch());
     }
     return pointer;
   }
@@ -37,13 +58,13 @@ class Accessor {
  private:
   // Shared, local or parameter memory.
   std::span<std::byte> memory_of(Space space, int lane) const {
-    if (space == Space::shared) return block_.shared_memory();
+    if (space == Space::shared) return owner_->shared_memory();
     if (space == Space::param) return grid_.parameters;
     return {warp_.local_memory(lane), static_cast<size_t>(grid_.kernel.local_bytes)};
   }
 
   static uint64_t offset_in(Space space, uint64_t address) {
-    return space == Space::shared ? address - kSharedStart : address;
+    return space == Space::shared ? shared_offset(address) : address;
   }
 
   std::byte* find(int lane, Space space, uint64_t address, int used_bytes) const {
@@ -68,7 +89,7 @@ class Accessor {
   }
 
   Warp& warp_;
-  Block& block_;
+  Block* owner_;
   Grid& grid_;
   int bytes_;
   Use use_;
@@ -83,9 +104,34 @@ Lanes Address::evaluate(const Warp& warp) const {
   return addresses;
 }
 
+SharedPlace SharedPlace::at(Warp& warp, int lane, const Address& address, int64_t bytes,
+                            int alignment) {
+  return at(warp, address.space, address.evaluate(warp)[lane], bytes, alignment);
+}
+
+SharedPlace SharedPlace::at(Warp& warp, Space space, uint64_t address, int64_t bytes,
+                            int alignment) {
+  if (resolve(space, address) != Space::shared)
+    throw Stop(Fault::out_of_bounds, "the address is not in shared memory");
+  Block& owner = owner_of(warp, space, address);
+  const auto offset = static_cast<int64_t>(shared_offset(address));
+  const int64_t size = std::ssize(owner.shared_memory());
+  const bool is_inside = offset >= 0 && offset + bytes <= size;
+  if (is_inside && address % alignment == 0) return {&owner, offset};
+  throw Stop(is_inside ? Fault::misaligned : Fault::out_of_bounds,
+             text("{} bytes, aligned to {}, at byte {} of {} bytes of shared memory", bytes,
+                  alignment, offset, size));
+}
+
+SharedPlace SharedPlace::in_block(uint64_t rank) const {
+  return {&block->cluster().block(rank), offset};
+}
+std::byte* SharedPlace::pointer() const { return block->shared_memory().data() + offset; }
+int64_t SharedPlace::watched() const { return block->watched(offset); }
+
 Pointers access(Warp& warp, Mask lanes, const Address& address, int bytes, Use use,
                 const Lanes* used_bytes) {
-  const Accessor accessor(warp, bytes, use);
+  Accessor accessor(warp, bytes, use);
   Lanes addresses = address.evaluate(warp);
   Pointers pointers;
   std::array<int, kWarpSize> widths;
@@ -95,8 +141,8 @@ Pointers access(Warp& warp, Mask lanes, const Address& address, int bytes, Use u
     widths[lane] = used_bytes != nullptr ? static_cast<int>((*used_bytes)[lane]) : bytes;
     pointers[lane] = nullptr;
     if (widths[lane] == 0) return;
-    const Space space = address.space == Space::generic ? resolve(addresses[lane]) : address.space;
-    pointers[lane] = accessor.reach(lane, space, addresses[lane], widths[lane]);
+    const Space space = resolve(address.space, addresses[lane]);
+    pointers[lane] = accessor.reach(lane, address.space, space, addresses[lane], widths[lane]);
     if (space == Space::global) global_lanes |= Mask{1} << lane;
     if (space == Space::shared) shared_lanes |= Mask{1} << lane;
   });

@@ -9,7 +9,7 @@ const char* name_of(Fault fault) {
   switch (fault) {
     case Fault::out_of_bounds: return "out-of-bounds access";
     case Fault::misaligned: return "misaligned access";
-    case Fault::race: return "shared-memory race";
+    case Fault::race: return "race";
     case Fault::deadlock: return "deadlock";
     case Fault::refused_launch: return "refused launch";
     case Fault::host_access: return "host access to device memory";

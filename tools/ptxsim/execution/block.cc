@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checks/report.h"
+#include "execution/cluster.h"
 
 namespace ptxsim {
 namespace {
@@ -12,19 +13,19 @@ constexpr int kLongestTurn = 512;
 // Each spin gives the block's other warps a turn, so this is about half a million instructions.
 constexpr int64_t kMostSpins = 2000;
 
-std::string coordinates(int64_t index, const Dim3& shape) {
-  const Dim3 at = unflatten(index, shape);
-  return text("({}, {}, {})", at[0], at[1], at[2]);
-}
+std::string coordinates(const Dim3& at) { return text("({}, {}, {})", at[0], at[1], at[2]); }
 
 }  // namespace
 
-Block::Block(Grid& grid, int64_t index)
-    : grid_(grid),
-      index_(index),
-      shared_(grid.kernel.dynamic_shared_offset + grid.dynamic_shared_bytes, std::byte{kPoison}),
-      races_(*this, std::ssize(shared_), volume(grid.block_shape), grid.kernel.shared_granule) {
-  for (int64_t rest = volume(grid.block_shape); rest > 0; rest -= kWarpSize) {
+Block::Block(Cluster& cluster, int rank)
+    : cluster_(cluster),
+      grid_(cluster.grid()),
+      rank_(rank),
+      index_(grid_.block_index(cluster.index(), rank)),
+      shared_(grid_.shared_bytes(), std::byte{kPoison}),
+      races_(cluster.races()),
+      first_watched_(rank * grid_.watched_bytes()) {
+  for (int64_t rest = volume(grid_.block_shape); rest > 0; rest -= kWarpSize) {
     const Mask lanes = rest >= kWarpSize ? kAllLanes : (Mask{1} << rest) - 1;
     order_.push_back(&warps_.emplace_back(*this, static_cast<int>(live_warps_++), lanes));
   }
@@ -49,14 +50,22 @@ void Block::arrive(Warp& warp, int64_t barrier, int64_t threads, bool waits) {
     throw Stop(Fault::undefined_behaviour,
                text("warps disagree on how many threads barrier {} waits for", barrier));
   }
-  state.threads = threads;
-  ++state.arrived_warps;
-  races_.release(warp.index(), state.clock);
+  arrive(warp, state, threads, waits);
+}
+
+void Block::meet_warpgroup(Warp& warp) {
+  arrive(warp, warpgroup_barriers_[warp.index() / 4], int64_t{4} * kWarpSize, true);
+}
+
+void Block::arrive(Warp& warp, Barrier& barrier, int64_t threads, bool waits) {
+  barrier.threads = threads;
+  ++barrier.arrived_warps;
+  races_.release(warp.number(), barrier.clock);
   if (waits) {
-    state.waiting.push_back(&warp);
+    barrier.waiting.push_back(&warp);
     warp.suspend("it waits at a barrier that too few threads reach");
   }
-  release_if_complete(state);
+  release_if_complete(barrier);
 }
 
 void Block::release_if_complete(Barrier& barrier) {
@@ -64,8 +73,8 @@ void Block::release_if_complete(Barrier& barrier) {
   const int64_t warps = is_for_all ? live_warps_ : barrier.threads / kWarpSize;
   if (barrier.arrived_warps == 0 || barrier.arrived_warps < warps) return;
   for (Warp* warp : barrier.waiting) {
-    races_.acquire(warp->index(), barrier.clock);
-    if (is_for_all) races_.acquire(warp->index(), exited_clock_);
+    races_.acquire(warp->number(), barrier.clock);
+    if (is_for_all) races_.acquire(warp->number(), exited_clock_);
     warp->resume();
   }
   barrier = {};
@@ -74,8 +83,10 @@ void Block::release_if_complete(Barrier& barrier) {
 void Block::note_exit(const Warp& warp) {
   --live_warps_;
   ++grid_.progress;
-  races_.release(warp.index(), exited_clock_);
+  races_.release(warp.number(), exited_clock_);
   for (Barrier& barrier : barriers_) release_if_complete(barrier);
+  cluster_.note_exit();
+  if (has_exited()) tensor_memory_.require_all_freed();
 }
 
 void Block::note_spin() {
@@ -106,11 +117,11 @@ void Block::report_deadlock(int64_t blocks_not_admitted) const {
 }
 
 std::string Block::describe_thread(int thread) const {
-  return "thread " + coordinates(thread, grid_.block_shape);
+  return "thread " + coordinates(unflatten(thread, grid_.block_shape));
 }
 
 void Block::locate(Report& report, int thread, int pc) const {
-  report.thread = describe_thread(thread) + " of block " + coordinates(index_, grid_.shape);
+  report.thread = describe_thread(thread) + " of block " + coordinates(index_);
   report.source_line = grid_.kernel.describe_line(pc);
 }
 

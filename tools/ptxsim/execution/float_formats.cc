@@ -66,6 +66,18 @@ uint64_t encode(double value, Type type, Rounding rounding) {
   return sign | std::min(magnitude, infinity_bits(type) - (may_overflow ? 0 : 1));
 }
 
+const std::vector<float>& values_of_type(Type type) {
+  const auto tabulate = [](Type::Kind kind) {
+    std::vector<float> values(1 << 16);
+    for (size_t bits = 0; bits < values.size(); ++bits)
+      values[bits] = static_cast<float>(decode(bits, {kind, 16}));
+    return values;
+  };
+  static const std::vector<float> float16 = tabulate(Type::ieee_float);
+  static const std::vector<float> bfloat16 = tabulate(Type::brain_float);
+  return type.kind == Type::brain_float ? bfloat16 : float16;
+}
+
 uint64_t flush_denormal(uint64_t bits, Type type) {
   return (bits & infinity_bits(type)) == 0 ? bits & sign_bit(type) : bits;
 }

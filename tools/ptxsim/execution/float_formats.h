@@ -18,6 +18,9 @@ uint64_t flush_denormal(uint64_t bits, Type type);
 
 double round_to_integer(double value, Rounding rounding);
 
+// Every value of a 16-bit type, by its bits.
+const std::vector<float>& values_of_type(Type type);
+
 // encode(), for float32 rounded to nearest.
 inline uint64_t float32_bits(double value) {
   return std::isnan(value) ? INT32_MAX : std::bit_cast<uint32_t>(static_cast<float>(value));

@@ -14,7 +14,8 @@ Operation decode_instruction(Decoder decoder) {
     for (const auto family : {integer_instructions, logic_instructions, comparison_instructions,
                               conversion_instructions, memory_instructions, atomic_instructions,
                               async_copy_instructions, collective_instructions, matrix_instructions,
-                              control_instructions}) {
+                              control_instructions, cluster_instructions, mbarrier_instructions,
+                              warpgroup_instructions, tensor_memory_instructions}) {
       all.merge(family());
     }
     return all;

@@ -31,13 +31,21 @@ struct Operation {
   // For instructions that synchronise: in each lane, the lanes that must arrive with it.
   std::optional<Slot> members;
   int special_functions;  // In each lane.
+
+  // What it does with registers, for finding uses of a product that has not been waited for.
+  enum class Role { computes, moves, accumulates };
+  Role role;
+  std::vector<Slot> reads;
+  std::vector<Slot> writes;
 };
 
 // Where a special register such as %tid.x gets its value.
-using SpecialValue = uint64_t (*)(const Warp&, int lane);
+using SpecialValue = std::function<uint64_t(const Warp&, int lane)>;
 
 // Shared addresses start here, as on the hardware, so that a null one is out of bounds.
 inline constexpr int64_t kSharedStart = 1024;
+// Above this bit, a shared address has its block's rank in the cluster.
+inline constexpr int kRankShift = 24;
 
 struct Kernel {
   struct Parameter {
@@ -60,6 +68,7 @@ struct Kernel {
   int64_t dynamic_shared_offset = 0;
   // Its narrowest write to shared memory, which is as finely as races need be tracked.
   int shared_granule = 16;
+  bool uses_tensor_memory = false;
 };
 
 // The device addresses of a module's global and constant variables, made on first use.

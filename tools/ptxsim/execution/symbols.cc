@@ -6,6 +6,7 @@
 #include <set>
 
 #include "checks/report.h"
+#include "execution/block.h"
 #include "execution/float_formats.h"
 #include "execution/special_registers.h"
 
@@ -135,6 +136,20 @@ std::optional<int> Symbols::find_label(const std::string& name, int scope) const
     if (const auto label = labels.find(name); label != labels.end()) return label->second;
   }
   return std::nullopt;
+}
+
+Slot Symbols::address_of(const Place& place, int64_t offset) {
+  const uint64_t address = place.address + offset;
+  if (place.space != Space::shared) return constant(address);
+  const auto [entry, is_new] =
+      registers_.try_emplace({-1, std::to_string(address)}, Slot{kernel_.registers});
+  if (is_new) {
+    kernel_.special_registers.emplace_back(
+        Slot{kernel_.registers++}, [address](const Warp& warp, int) {
+          return address + (static_cast<uint64_t>(warp.block().rank()) << kRankShift);
+        });
+  }
+  return entry->second;
 }
 
 Slot Symbols::constant(uint64_t value) {

@@ -28,6 +28,8 @@ class Symbols {
   std::optional<Place> find_variable(const std::string& name);
 
   Slot constant(uint64_t value);
+  // A shared variable's address depends on the block.
+  Slot address_of(const Place& place, int64_t offset);
 
  private:
   void place_variables();

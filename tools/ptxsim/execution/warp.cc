@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "checks/report.h"
-#include "execution/block.h"
+#include "execution/cluster.h"
 
 namespace ptxsim {
 
@@ -11,6 +11,7 @@ Warp::Warp(Block& block, int index, Mask lanes)
     : block_(block),
       kernel_(block.grid().kernel),
       index_(index),
+      number_(static_cast<int>(block.rank() * block.grid().warps_in_block()) + index),
       live_(lanes),
       current_{0, lanes},
       local_(kWarpSize * kernel_.local_bytes, std::byte{kPoison}) {
@@ -23,6 +24,15 @@ Warp::Warp(Block& block, int index, Mask lanes)
 }
 
 Counts& Warp::counts() const { return block_.grid().counts[running_pc_]; }
+
+bool Warp::follows_earlier_launch() {
+  const auto precedes = [&](const RaceDetector::Access& wait) {
+    return wait.thread / kWarpSize == number_ || block_.races().precedes(wait, thread_number(0));
+  };
+  const std::vector<RaceDetector::Access>& waits = block_.cluster().waits_for_earlier_launch;
+  return follows_earlier_launch_ =
+             follows_earlier_launch_ || std::any_of(waits.begin(), waits.end(), precedes);
+}
 
 Mask Warp::test(Predicate predicate) const {
   const Lanes& values = read(predicate.slot);
@@ -56,6 +66,7 @@ void Warp::step() {
   const Mask lanes = operation.guard ? current_.lanes & test(*operation.guard) : current_.lanes;
   counts().special_function_operations +=
       int64_t{operation.special_functions} * std::popcount(lanes);
+  if (lanes != 0 && async_work_.has_products_in_flight()) async_work_.follow_registers(operation);
   if (lanes != 0) operation.execute(*this, lanes);
 }
 
@@ -124,7 +135,9 @@ void Warp::exit(Mask lanes) {
   live_ &= ~lanes;
   current_.lanes &= ~lanes;
   wake(Wait::lanes);  // Those that waited for these lanes look again.
-  if (live_ == 0) block_.note_exit(*this);
+  if (live_ != 0) return;
+  async_work_.finish_stores(*this);
+  block_.note_exit(*this);
 }
 
 void Warp::note_poll(uint64_t address) {
@@ -143,7 +156,8 @@ std::pair<std::string, int> Warp::explain_wait() const {
   const auto waits_for_lanes = [](const Path& path) { return path.wait == Wait::lanes; };
   if (current_.lanes != 0 || !std::all_of(others_.begin(), others_.end(), waits_for_lanes)) {
     const Mask polling = current_.lanes != 0 ? current_.lanes : others_.back().lanes;
-    return {"it polls memory that no resident block will change", std::countr_zero(polling)};
+    return {"it polls memory or an mbarrier that no resident block will change",
+            std::countr_zero(polling)};
   }
   std::string reason = "its lanes wait for each other at different instructions:";
   for (const Path& path : others_) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "execution/async_copies.h"
+#include "execution/async_work.h"
 #include "execution/kernel.h"
 #include "ptxsim.h"
 
@@ -27,6 +28,9 @@ class Warp {
   Block& block() const { return block_; }
   int index() const { return index_; }
   int thread(int lane) const { return index_ * kWarpSize + lane; }
+  // Counted through the whole cluster, for the race detector.
+  int number() const { return number_; }
+  int thread_number(int lane) const { return number_ * kWarpSize + lane; }
   // Of the instruction that is running, or that it is waiting at.
   int pc() const { return running_pc_; }
   Counts& counts() const;
@@ -41,6 +45,9 @@ class Warp {
 
   std::byte* local_memory(int lane) { return local_.data() + lane * kernel_.local_bytes; }
   AsyncCopies& async_copies() { return async_copies_; }
+  AsyncWork& async_work() { return async_work_; }
+  // Whether it, or a warp that it is ordered after, has waited for the launch before this one.
+  bool follows_earlier_launch();
 
   void branch(Mask lanes, int target);
   void exit(Mask lanes);
@@ -72,16 +79,19 @@ class Warp {
   Block& block_;
   const Kernel& kernel_;
   int index_;
+  int number_;
   Mask live_;
   Path current_;
   std::vector<Path> others_;
   int next_other_pc_ = INT_MAX;
   int running_pc_ = 0;
+  bool follows_earlier_launch_ = false;
   const char* suspended_for_ = nullptr;
   std::array<std::pair<int, uint64_t>, 4> recent_polls_{};
   std::vector<Lanes> registers_;
   std::vector<std::byte> local_;
   AsyncCopies async_copies_;
+  AsyncWork async_work_;
 };
 
 }  // namespace ptxsim

@@ -41,14 +41,16 @@ void wait(Warp& warp, int lane, int64_t newest) {
   warp.async_copies().wait(lane, newest, [&](const AsyncCopies::Copy& copy) {
     std::fill(std::copy_n(copy.source, copy.source_bytes, copy.destination),
               copy.destination + copy.bytes, std::byte{0});
-    block.races().land(warp.thread(lane), copy.pc, copy.destination - block.shared_memory().data(),
-                       copy.bytes);
+    block.races().complete(block.races().now(warp.thread_number(lane), copy.pc, Use::write),
+                           block.watched(copy.destination - block.shared_memory().data()),
+                           copy.bytes);
     ++block.grid().progress;
   });
 }
 
 Execute copy(Decoder& decoder) {
   decoder.require({"async"});
+  if (decoder.take("bulk")) return bulk_copy(decoder);
   const std::string_view control = decoder.take_any({"commit_group", "wait_group", "wait_all"});
   if (control.empty()) return issue(decoder);
   const bool commits = control != "wait_group";

@@ -66,8 +66,22 @@ Execute vote(Decoder& decoder) {
   };
 }
 
+Execute elect(Decoder& decoder) {
+  decoder.require({"sync"});
+  const std::vector<Slot> targets = decoder.targets();  // The lane, and whether it is this one.
+  const Slot members = decoder.source();
+  decoder.waits_for(members);
+  return [=](Warp& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      const int elected = std::countr_zero(static_cast<Mask>(lanes & warp.read(members)[lane]));
+      warp.write(targets[0])[lane] = elected;
+      warp.write(targets[1])[lane] = lane == elected ? 1 : 0;
+    });
+  };
+}
+
 }  // namespace
 
-Family collective_instructions() { return {{"shfl", shuffle}, {"vote", vote}}; }
+Family collective_instructions() { return {{"shfl", shuffle}, {"vote", vote}, {"elect", elect}}; }
 
 }  // namespace ptxsim

@@ -36,7 +36,7 @@ Execute warp_barrier(Decoder& decoder) {
   return [=](Warp& warp, Mask lanes) {
     while (lanes != 0) {
       const auto group = static_cast<Mask>(warp.read(members)[std::countr_zero(lanes)]);
-      warp.block().races().synchronise_lanes(warp.index(), group);
+      warp.block().races().synchronise_lanes(warp.number(), group);
       lanes &= ~group;
     }
   };
@@ -45,6 +45,7 @@ Execute warp_barrier(Decoder& decoder) {
 // bar and barrier
 Execute barrier(Decoder& decoder) {
   if (decoder.take("warp")) return warp_barrier(decoder);
+  if (decoder.take("cluster")) return cluster_barrier(decoder);
   decoder.take("cta");
   decoder.take("aligned");
   const bool waits = decoder.require({"sync", "arrive"}) == "sync";

@@ -13,6 +13,7 @@ Execute move(Decoder& decoder) {
   const std::vector<Slot> targets = decoder.targets();
   const std::vector<Slot> sources = decoder.sources(type);
   if (targets.size() == 1 && sources.size() == 1) {
+    decoder.has_role(Operation::Role::moves);
     return lanewise(
         targets[0], [](uint64_t a) { return a; }, sources[0]);
   }

@@ -18,6 +18,16 @@ Decoder::Decoder(const Instruction& instruction, Kernel& kernel, Symbols& symbol
   }
 }
 
+std::string_view Decoder::take_starting(std::string_view prefix) {
+  const auto found =
+      std::find_if(modifiers_.begin(), modifiers_.end(),
+                   [&](std::string_view modifier) { return modifier.starts_with(prefix); });
+  if (found == modifiers_.end()) unsupported(text("a modifier like .{}... was expected", prefix));
+  const std::string_view rest = found->substr(prefix.size());
+  modifiers_.erase(found);
+  return rest;
+}
+
 bool Decoder::take(std::string_view modifier) {
   const auto found = std::find(modifiers_.begin(), modifiers_.end(), modifier);
   if (found == modifiers_.end()) return false;
@@ -39,7 +49,8 @@ std::string_view Decoder::require(Choices modifiers) {
 }
 
 Space Decoder::take_space() {
-  return space_named(take_any({"global", "shared", "shared::cta", "local", "param", "const"}))
+  return space_named(take_any({"global", "shared", "shared::cta", "shared::cluster", "local",
+                               "param", "const"}))
       .value_or(Space::generic);
 }
 
@@ -100,7 +111,7 @@ bool Decoder::next_is_predicate() {
 Slot Decoder::target_of(const Operand& operand) {
   const auto found = symbols_.find_register(operand.text, instruction_.scope);
   if (!found) unsupported(text("it cannot write to \"{}\"", operand.text));
-  return found->slot;
+  return writes_.emplace_back(found->slot);
 }
 
 Slot Decoder::source_of(const Operand& operand, Type type) {
@@ -108,10 +119,10 @@ Slot Decoder::source_of(const Operand& operand, Type type) {
   if (const auto value = parse_number(operand.text, type)) return constant(*value + operand.offset);
   if (const auto found = symbols_.find_register(operand.text, instruction_.scope)) {
     if (operand.offset != 0) unsupported(text("it cannot add an offset to {}", operand.text));
-    return found->slot;
+    return reads_.emplace_back(found->slot);
   }
   if (const auto place = symbols_.find_variable(operand.text)) {
-    return constant(place->address + operand.offset);
+    return symbols_.address_of(*place, operand.offset);
   }
   unsupported(text("the operand \"{}\" is unknown", operand.text));
 }
@@ -142,7 +153,23 @@ Address Decoder::address(Space space) {
   const Operand& operand = next_operand();
   if (operand.kind != Operand::address || operand.parts.size() != 1)
     unsupported("an address was expected");
-  const Operand& base = operand.parts[0];
+  return address_of(operand.parts[0], space);
+}
+
+std::pair<Address, std::vector<Slot>> Decoder::tensor_address() {
+  const Operand& operand = next_operand();
+  if (operand.kind != Operand::address || operand.parts.size() != 2)
+    unsupported("a tensor map and coordinates were expected");
+  std::vector<Slot> coordinates;
+  for (const Operand& part : operand.parts[1].parts) coordinates.push_back(source_of(part, kU32));
+  return {address_of(operand.parts[0], Space::generic), coordinates};
+}
+
+bool Decoder::next_is_address() const {
+  return has_operand() && instruction_.operands[next_operand_].kind == Operand::address;
+}
+
+Address Decoder::address_of(const Operand& base, Space space) {
   if (const auto found = symbols_.find_register(base.text, instruction_.scope)) {
     return {space, found->slot, base.offset, found->type.width == 32};
   }
@@ -164,7 +191,7 @@ int64_t Decoder::number() {
 }
 
 void Decoder::may_write_shared(Space space, int bytes) {
-  if (space != Space::shared && space != Space::generic) return;
+  if (space != Space::shared && space != Space::cluster && space != Space::generic) return;
   kernel_.shared_granule = std::min(kernel_.shared_granule, bytes);
 }
 
@@ -173,7 +200,8 @@ Operation Decoder::finish(Execute execute) {
   if (has_operand()) unsupported("it has too many operands");
   std::optional<Predicate> guard;
   if (instruction_.guard) guard = predicate_of(*instruction_.guard);
-  return {std::move(execute), guard, members_, special_functions_};
+  return {std::move(execute), guard, members_, special_functions_, role_, std::move(reads_),
+          std::move(writes_)};
 }
 
 void Decoder::unsupported(std::string_view why) const {

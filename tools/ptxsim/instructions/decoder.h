@@ -26,6 +26,8 @@ class Decoder {
   // The first of these that is there, or nothing.
   std::string_view take_any(Choices modifiers);
   std::string_view require(Choices modifiers);
+  // What follows the prefix, in the modifier that has it.
+  std::string_view take_starting(std::string_view prefix);
   Space take_space();
   // "rn", "rz", "rm" or "rp", each followed by `suffix`.
   std::optional<Rounding> take_rounding(std::string_view suffix = "");
@@ -38,6 +40,7 @@ class Decoder {
   // Each of these takes the next operand.
   bool has_operand() const { return next_operand_ < instruction_.operands.size(); }
   bool next_is_list() const;
+  bool next_is_address() const;
   bool next_is_predicate();
   Slot target();
   Slot source(Type type = kU32);
@@ -46,6 +49,8 @@ class Decoder {
   std::vector<Slot> sources(Type type = kU32);
   Predicate predicate() { return predicate_of(next_operand()); }
   Address address(Space space);
+  // [map, {coordinates}]
+  std::pair<Address, std::vector<Slot>> tensor_address();
   int label();
   int64_t number();
 
@@ -53,6 +58,8 @@ class Decoder {
   void waits_for(Slot members) { members_ = members; }
   void waits_for_warp() { members_ = symbols_.constant(kAllLanes); }
   void counts_special_functions(int in_lane) { special_functions_ = in_lane; }
+  void has_role(Operation::Role role) { role_ = role; }
+  void uses_tensor_memory() { kernel_.uses_tensor_memory = true; }
   void may_write_shared(Space space, int bytes);
   Slot constant(uint64_t value) { return symbols_.constant(value); }
 
@@ -61,6 +68,7 @@ class Decoder {
 
  private:
   const Operand& next_operand();
+  Address address_of(const Operand& base, Space space);
   Slot target_of(const Operand& operand);
   Slot source_of(const Operand& operand, Type type);
   Predicate predicate_of(const Operand& operand);
@@ -73,6 +81,9 @@ class Decoder {
   size_t next_operand_ = 0;
   std::optional<Slot> members_;
   int special_functions_ = 0;
+  Operation::Role role_ = Operation::Role::computes;
+  std::vector<Slot> reads_;
+  std::vector<Slot> writes_;
 };
 
 // target = function(sources...), in each active lane.

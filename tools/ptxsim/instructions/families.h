@@ -23,5 +23,13 @@ Family async_copy_instructions();
 Family collective_instructions();
 Family matrix_instructions();
 Family control_instructions();
+Family cluster_instructions();
+Family mbarrier_instructions();
+Family warpgroup_instructions();
+Family tensor_memory_instructions();
+
+// Forms of other families' opcodes, after the modifier that marks them.
+Execute bulk_copy(Decoder& decoder);
+Execute cluster_barrier(Decoder& decoder);
 
 }  // namespace ptxsim

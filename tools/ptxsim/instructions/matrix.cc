@@ -1,10 +1,11 @@
-// ldmatrix, movmatrix and mma.sync
+// ldmatrix, stmatrix, movmatrix and mma.sync
 //
 // Fragments are made of 8×8 squares. A square of 16-bit elements is one register in each lane: lane
 // 4r + c holds row r, columns 2c and 2c + 1. A square of float32 takes two registers.
 #include "checks/report.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
+#include "instructions/whole_warp.h"
 
 namespace ptxsim {
 namespace {
@@ -13,19 +14,6 @@ constexpr int kSide = 8;
 
 constexpr int row_of(int lane) { return lane / 4; }
 constexpr int column_of(int lane) { return lane % 4 * 2; }
-
-void take_whole_warp(Decoder& decoder) {
-  decoder.require({"sync"});
-  decoder.require({"aligned"});
-  decoder.waits_for_warp();
-}
-
-void require_whole_warp(Mask lanes) {
-  if (lanes == kAllLanes) return;
-  throw Stop(Fault::undefined_behaviour,
-             text("only lanes {:#010x} run an instruction that needs all", lanes),
-             std::countr_zero(lanes));
-}
 
 // Lanes 8i to 8i + 7 give the addresses of the rows of square i.
 Execute load_matrix(Decoder& decoder) {
@@ -76,16 +64,27 @@ Execute transpose_matrix(Decoder& decoder) {
   };
 }
 
-const std::vector<float>& values_of_type(Type type) {
-  const auto tabulate = [](Type::Kind kind) {
-    std::vector<float> values(1 << 16);
-    for (size_t bits = 0; bits < values.size(); ++bits)
-      values[bits] = static_cast<float>(decode(bits, {kind, 16}));
-    return values;
+Execute store_matrix(Decoder& decoder) {
+  take_whole_warp(decoder);
+  decoder.require({"m8n8"});
+  decoder.require({"b16"});
+  decoder.require({"x1", "x2", "x4"});
+  const bool transposes = decoder.take("trans");
+  const Address address = decoder.address(decoder.take_space());
+  const std::vector<Slot> sources = decoder.sources();
+  const Mask row_lanes = kAllLanes >> (kWarpSize - kSide * sources.size());
+  return [=](Warp& warp, Mask lanes) {
+    require_whole_warp(lanes);
+    const Pointers rows = access(warp, row_lanes, address, 2 * kSide, Use::write);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      for (int element = 0; element < kSide * kSide; ++element) {
+        const int row = transposes ? element % kSide : element / kSide;
+        const ptrdiff_t column = transposes ? element / kSide : element % kSide;
+        write_bytes(warp, rows[kSide * i + row] + 2 * column,
+                    warp.read(sources[i])[element / 2] >> element % 2 * 16, 2);
+      }
+    }
   };
-  static const std::vector<float> float16 = tabulate(Type::ieee_float);
-  static const std::vector<float> bfloat16 = tabulate(Type::brain_float);
-  return type.kind == Type::brain_float ? bfloat16 : float16;
 }
 
 // D = A·B + C, with A of 16 × depth and B of depth × 8. A's squares go down and then across. B's
@@ -164,7 +163,10 @@ Execute multiply_matrices(Decoder& decoder) {
 }  // namespace
 
 Family matrix_instructions() {
-  return {{"ldmatrix", load_matrix}, {"movmatrix", transpose_matrix}, {"mma", multiply_matrices}};
+  return {{"ldmatrix", load_matrix},
+          {"stmatrix", store_matrix},
+          {"movmatrix", transpose_matrix},
+          {"mma", multiply_matrices}};
 }
 
 }  // namespace ptxsim

@@ -1,5 +1,6 @@
 // ld, st, prefetch and fences
 #include "checks/report.h"
+#include "execution/tensor_map.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
 
@@ -38,6 +39,7 @@ Execute store(Decoder& decoder) {
   take_cache_hints(decoder);
   decoder.take_any({"v2", "v4"});
   const Type type = decoder.take_type();
+  if (type.width > 64) decoder.unsupported("only opaque 128-bit values are known");
   const Address address = decoder.address(space);
   const std::vector<Slot> sources = decoder.sources(type);
   const int size = type.bytes();
@@ -55,6 +57,11 @@ Execute store(Decoder& decoder) {
 
 // Hardware ignores a bad address here. It is reported all the same, as a likely mistake.
 Execute prefetch(Decoder& decoder) {
+  if (decoder.take("tensormap")) {
+    return [address = decoder.address(decoder.take_space())](Warp& warp, Mask lanes) {
+      for_each_lane(lanes, [&](int lane) { TensorMap::at(warp, lane, address); });
+    };
+  }
   decoder.require({"global"});
   decoder.require({"L2"});
   return [address = decoder.address(Space::global)](Warp& warp, Mask lanes) {
@@ -67,8 +74,14 @@ Execute prefetch(Decoder& decoder) {
   };
 }
 
-// membar and fence. They order nothing for the race detector.
+// membar and fence. Only a proxy fence orders anything for the race detector.
 Execute fence(Decoder& decoder) {
+  if (decoder.take("proxy")) {
+    decoder.require({"async"});
+    if (decoder.take_space() == Space::global) return [](Warp&, Mask) {};
+    return [](Warp& warp, Mask) { warp.block().races().fence_proxies(warp.number()); };
+  }
+  decoder.take("mbarrier_init");
   take_ordering(decoder);
   decoder.take("gl");
   return [](Warp&, Mask) {};

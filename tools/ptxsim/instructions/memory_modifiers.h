@@ -17,7 +17,7 @@ inline void take_cache_hints(Decoder& decoder) {
 // Every write is seen by all threads at once, which satisfies any order. Returns whether the access
 // asks for one, as a spin loop's must.
 inline bool take_ordering(Decoder& decoder) {
-  decoder.take_any({"cta", "gpu", "sys"});
+  decoder.take_any({"cta", "cluster", "gpu", "sys"});
   return !decoder.take_any({"volatile", "relaxed", "acquire", "release", "acq_rel", "sc"}).empty();
 }
 
@@ -26,7 +26,7 @@ inline uint64_t read_bytes(const std::byte* from, int bytes) {
   if (bytes == 4) {
     std::memcpy(&value, from, 4);  // The usual size, without a call.
   } else {
-    std::memcpy(&value, from, bytes);
+    std::memcpy(&value, from, std::min(bytes, 8));  // Only opaque 128-bit values are known.
   }
   return value;
 }

@@ -10,7 +10,7 @@ std::optional<Type> Type::named(std::string_view name) {
         {"pred", {predicate, 1}},         {"f16", {ieee_float, 16}},
         {"f16x2", {ieee_float, 16, 2}},   {"bf16", {brain_float, 16}},
         {"bf16x2", {brain_float, 16, 2}}, {"f32", {ieee_float, 32}},
-        {"f64", {ieee_float, 64}}};
+        {"f64", {ieee_float, 64}},        {"b128", {bits, 128}}};
     for (const int size : {8, 16, 32, 64}) {
       all[text("b{}", size)] = {bits, size};
       all[text("u{}", size)] = {unsigned_integer, size};
@@ -25,6 +25,7 @@ std::optional<Type> Type::named(std::string_view name) {
 std::optional<Space> space_named(std::string_view name) {
   if (name == "global") return Space::global;
   if (name == "shared" || name == "shared::cta") return Space::shared;
+  if (name == "shared::cluster") return Space::cluster;
   if (name == "local") return Space::local;
   if (name == "param") return Space::param;
   if (name == "const") return Space::constant;

@@ -1,6 +1,7 @@
 // A PTX module as it was written. Nothing here knows what an instruction does.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -22,7 +23,7 @@ struct Type {
 
   // The value of this type in a register's low bits, sign- or zero-extended.
   uint64_t extend(uint64_t value) const {
-    const int unused = 64 - width * count;
+    const int unused = std::max(64 - width * count, 0);
     return is_signed() ? static_cast<uint64_t>(static_cast<int64_t>(value << unused) >> unused)
                        : value << unused >> unused;
   }
@@ -35,7 +36,7 @@ struct Type {
 inline constexpr Type kU32{Type::unsigned_integer, 32};
 inline constexpr Type kF32{Type::ieee_float, 32};
 
-enum class Space { generic, global, shared, local, param, constant };
+enum class Space { generic, global, shared, local, param, constant, cluster };
 
 std::optional<Space> space_named(std::string_view name);
 

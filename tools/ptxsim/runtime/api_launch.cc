@@ -1,4 +1,6 @@
 // The runtime's functions for kernels, and those that nvcc's generated code calls.
+#include <span>
+
 #include "runtime/simulator.h"
 
 using namespace ptxsim;
@@ -57,6 +59,26 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   });
 }
 
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* function,
+                                void** arguments) {
+  return Simulator::call([&](Simulator& simulator) {
+    Configuration configuration{given->gridDim, given->blockDim, given->dynamicSmemBytes,
+                                given->stream};
+    for (const cudaLaunchAttribute& attribute : std::span(given->attrs, given->numAttrs)) {
+      const cudaLaunchAttributeValue& value = attribute.val;
+      if (attribute.id == cudaLaunchAttributeClusterDimension) {
+        configuration.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+      } else if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+        configuration.may_start_early = value.programmaticStreamSerializationAllowed != 0;
+      } else if (attribute.id !=
+                 cudaLaunchAttributePreferredClusterDimension) {  // That is only a wish.
+        throw Stop(Fault::unsupported, text("launch attribute {}", static_cast<int>(attribute.id)));
+      }
+    }
+    return simulator.launch(function, configuration, arguments);
+  });
+}
+
 cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                size_t shared_bytes, cudaStream_t stream) {
   return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
@@ -66,7 +88,9 @@ cudaError_t cudaFuncSetAttribute(const void* host_function, cudaFuncAttribute at
                                  int value) {
   return Simulator::call([&](Simulator& simulator) {
     Function& function = simulator.load(host_function);
-    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;
+    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout ||
+        attribute == cudaFuncAttributeNonPortableClusterSizeAllowed)
+      return cudaSuccess;
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaErrorNotSupported;
     if (value < 0 ||
         value + function.kernel->static_shared_bytes > simulator.device->most_shared_in_block()) {
@@ -88,6 +112,24 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ho
     attributes->maxDynamicSharedSizeBytes = static_cast<int>(function.dynamic_shared_limit());
     attributes->ptxVersion = kernel.module->capability;
     attributes->binaryVersion = simulator.device->capability;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* host_function,
+                                           const cudaLaunchConfig_t* given) {
+  return Simulator::call([&](Simulator& simulator) {
+    int64_t size = 1;
+    for (const cudaLaunchAttribute& attribute : std::span(given->attrs, given->numAttrs)) {
+      const auto& shape = attribute.val.clusterDim;
+      if (attribute.id == cudaLaunchAttributeClusterDimension)
+        size = volume({shape.x, shape.y, shape.z});
+    }
+    const int64_t shared = simulator.load(host_function).kernel->static_shared_bytes +
+                           static_cast<int64_t>(given->dynamicSmemBytes);
+    const int64_t threads = volume({given->blockDim.x, given->blockDim.y, given->blockDim.z});
+    *clusters = static_cast<int>(simulator.device->resident_blocks(threads, shared) *
+                                 simulator.device->multiprocessors / size);
     return cudaSuccess;
   });
 }

@@ -16,7 +16,10 @@ constexpr int64_t kGibi = kKibi * kMebi;
 constexpr std::array kDevices = {
     Device{"sm_80", "ptxsim (as an A100)", 80, 108, 2048, 32, 164 * kKibi, 40 * kMebi, 40 * kGibi},
     Device{"sm_86", "ptxsim (as an RTX 3090)", 86, 82, 1536, 16, 100 * kKibi, 6 * kMebi,
-           24 * kGibi}};
+           24 * kGibi},
+    Device{"sm_90a", "ptxsim (as an H100)", 90, 132, 2048, 32, 228 * kKibi, 50 * kMebi, 80 * kGibi},
+    Device{"sm_100a", "ptxsim (as a B200)", 100, 148, 2048, 32, 228 * kKibi, 126 * kMebi,
+           180 * kGibi}};
 
 void check_shape(const char* name, const Dim3& shape, const Dim3& largest) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -28,10 +31,12 @@ void check_shape(const char* name, const Dim3& shape, const Dim3& largest) {
 
 }  // namespace
 
-const Device& Device::from_environment() {
+Device Device::from_environment() {
   const char* name = std::getenv("PTXSIM_ARCH");
   std::string known;
-  for (const Device& device : kDevices) {
+  for (Device device : kDevices) {
+    if (const char* count = std::getenv("PTXSIM_MULTIPROCESSORS"))
+      device.multiprocessors = std::max(std::atoi(count), 1);
     if (name == nullptr || std::string_view(name) == device.architecture) return device;
     known += text(" {}", device.architecture);
   }
@@ -49,12 +54,22 @@ int64_t most_threads(const Kernel& kernel) {
   return kernel.entry->most_threads > 0 ? kernel.entry->most_threads : Device::kMostThreadsInBlock;
 }
 
-void check_launch(const Grid& grid, int64_t most_dynamic_shared) {
+void Device::check_launch(const Grid& grid, int64_t most_dynamic_shared) const {
   check_shape("grid", grid.shape, Device::kLargestGrid);
   check_shape("block", grid.block_shape, Device::kLargestBlock);
   if (volume(grid.block_shape) > most_threads(grid.kernel)) {
     throw Stop(Fault::refused_launch, text("a block of this kernel may have {} threads, got {}",
                                            most_threads(grid.kernel), volume(grid.block_shape)));
+  }
+  for (size_t axis = 0; axis < grid.shape.size(); ++axis) {
+    if (grid.cluster_shape[axis] >= 1 && grid.shape[axis] % grid.cluster_shape[axis] == 0) continue;
+    throw Stop(Fault::refused_launch,
+               text("the grid's {} must be a multiple of the cluster's {}, got {}", "xyz"[axis],
+                    grid.cluster_shape[axis], grid.shape[axis]));
+  }
+  if (const int64_t most = has_clusters() ? 8 : 1; volume(grid.cluster_shape) > most) {
+    throw Stop(Fault::refused_launch,
+               text("a cluster may have {} blocks, got {}", most, volume(grid.cluster_shape)));
   }
   if (grid.dynamic_shared_bytes < 0 || grid.dynamic_shared_bytes > most_dynamic_shared) {
     throw Stop(Fault::refused_launch,

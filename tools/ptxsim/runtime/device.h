@@ -18,13 +18,17 @@ struct Device {
   static constexpr int64_t kRegisters = 65536;
 
   // The one that $PTXSIM_ARCH names. Exits if there is none of that name.
-  static const Device& from_environment();
+  static Device from_environment();
 
   int64_t most_shared_in_block() const {
     return shared_in_multiprocessor - kSharedReservedForBlock;
   }
   // PTX does not say how many registers a kernel takes, so they set no limit here.
   int64_t resident_blocks(int64_t threads, int64_t shared_bytes) const;
+  // And tensor maps, and dependent launch.
+  bool has_clusters() const { return capability >= 90; }
+  // Throws a Stop if the driver would refuse this launch.
+  void check_launch(const Grid& grid, int64_t most_dynamic_shared) const;
 
   const char* architecture;
   const char* name;
@@ -38,8 +42,5 @@ struct Device {
 };
 
 int64_t most_threads(const Kernel& kernel);
-
-// Throws a Stop if the driver would refuse this launch.
-void check_launch(const Grid& grid, int64_t most_dynamic_shared);
 
 }  // namespace ptxsim

@@ -54,8 +54,13 @@ std::string_view find_ptx(const void* wrapper, int capability) {
   for (const char* at = start + container.header_bytes; at < end;) {
     const auto image = read<Image>(at);
     at += image.header_bytes;
-    if (image.kind == kPtxImage && static_cast<int>(image.capability) <= capability &&
-        image.capability > best.capability) {
+    // Code for one architecture's own features runs on no other, and is preferred on that one.
+    const std::string own_features = text(".target sm_{}a", image.capability);
+    const bool is_specific =
+        std::string_view(at, image.bytes).find(own_features) != std::string_view::npos;
+    const auto needed = static_cast<int>(image.capability);
+    if (image.kind == kPtxImage && (is_specific ? needed == capability : needed <= capability) &&
+        (image.capability > best.capability || is_specific)) {
       best = image;
       code = at;
     }

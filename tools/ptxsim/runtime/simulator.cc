@@ -52,7 +52,7 @@ Simulator::Simulator() {
 }
 
 void Simulator::reset() {
-  device = &Device::from_environment();
+  device = Device::from_environment();
   const char* seed = std::getenv("PTXSIM_SEED");
   seed_ = seed != nullptr ? std::strtoull(seed, nullptr, 0) : 0;
   prints_counts_ = std::getenv("PTXSIM_COUNTS") != nullptr;
@@ -61,6 +61,7 @@ void Simulator::reset() {
   for (Binary& binary : binaries) binary = {binary.wrapper};
   memory.release_all();
   streams = {};
+  launch_order_ = {};
 }
 
 Function& Simulator::load(const void* host_function) {
@@ -92,7 +93,10 @@ cudaError_t Simulator::launch(const void* host_function, const Configuration& co
             to_dim3(configuration.grid),
             to_dim3(configuration.block),
             static_cast<int64_t>(configuration.shared_bytes),
-            std::vector<std::byte>(kernel.parameter_bytes)};
+            std::vector<std::byte>(kernel.parameter_bytes),
+            configuration.cluster,
+            configuration.may_start_early,
+            device->has_clusters() ? &launch_order_ : nullptr};
   for (const Kernel::Parameter& parameter : kernel.parameters) {
     std::memcpy(&grid.parameters[parameter.offset], *arguments++, parameter.bytes);
   }
@@ -103,7 +107,8 @@ void Simulator::run(const Function& function, Grid grid) {
   const Kernel& kernel = grid.kernel;
   last_kernel = function.name();
   try {
-    check_launch(grid, function.dynamic_shared_limit());
+    device->check_launch(grid, function.dynamic_shared_limit());
+    launch_order_.begin_launch(grid.may_start_early);
     const int64_t resident = device->resident_blocks(
         volume(grid.block_shape), kernel.static_shared_bytes + grid.dynamic_shared_bytes);
     run_grid(grid, resident * device->multiprocessors, seed_++);

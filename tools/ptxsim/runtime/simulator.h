@@ -38,6 +38,8 @@ struct Configuration {
   dim3 block;
   size_t shared_bytes;
   cudaStream_t stream;
+  Dim3 cluster = {1, 1, 1};
+  bool may_start_early = false;
 };
 
 class Simulator {
@@ -76,7 +78,7 @@ class Simulator {
 
   static thread_local cudaError_t last_error;
   std::mutex mutex;
-  const Device* device = nullptr;
+  std::optional<Device> device;
   DeviceMemory memory;
   Streams streams;
   std::list<Binary> binaries;
@@ -92,6 +94,7 @@ class Simulator {
   void run(const Function& function, Grid grid);
   void record(const Grid& grid);
 
+  LaunchOrder launch_order_;
   uint64_t seed_ = 0;
   bool prints_counts_ = false;
   // As on a GPU, a fault in a kernel fails every later call.

@@ -1,0 +1,102 @@
+// wgmma, with both operands in shared memory. Each of a warpgroup's four warps makes 16 of its 64
+// rows, which it holds as mma.sync would: four registers for every 8 columns.
+#include "execution/block.h"
+#include "execution/shared_matrix.h"
+#include "instructions/families.h"
+#include "instructions/whole_warp.h"
+
+namespace ptxsim {
+namespace {
+
+constexpr int kRows = 16;
+
+struct WarpgroupProduct {
+  void operator()(Warp& warp, Mask lanes) const {
+    require_whole_warp(lanes);
+    if (warp.index() / 4 >= warp.block().grid().warps_in_block() / 4)
+      throw Stop(Fault::undefined_behaviour, "its warpgroup lacks some warps");
+    AsyncWork& work = warp.async_work();
+    work.start_product(sums);
+    const auto read = [&](Slot descriptor, bool is_transposed, int first_row, int rows) {
+      return SharedMatrix::for_warpgroup(warp.read(descriptor)[0], is_transposed)
+          .read(warp, 0, warp.block(), first_row, rows, type, work.warpgroup_reads());
+    };
+    const auto columns = static_cast<int>(2 * sums.size());
+    const std::vector<float> left = read(a, transposes_a, kRows * (warp.index() % 4), kRows);
+    const std::vector<float> right = read(b, transposes_b, 0, columns);
+    std::vector<float> product(size_t{kRows} * columns);
+    for (size_t row = 0; row < kRows; ++row)
+      add_row_product(&product[row * columns], &left[row], kRows, right);
+
+    const bool adds = (warp.test(accumulates) & 1) != 0;
+    for (int i = 0; i < std::ssize(sums); ++i) {
+      Lanes& values = warp.write(sums[i]);
+      for (int lane = 0; lane < kWarpSize; ++lane) {
+        const float added =
+            product[(lane / 4 + i / 2 % 2 * 8) * columns + i / 4 * 8 + lane % 4 * 2 + i % 2];
+        values[lane] = float32_bits(
+            added + (adds ? std::bit_cast<float>(static_cast<uint32_t>(values[lane])) : 0.0F));
+      }
+    }
+    ++warp.counts().tensor_core_instructions;
+    warp.counts().tensor_core_flops += int64_t{2} * kRows * columns * SharedMatrix::kDepth;
+  }
+
+  Type type;
+  std::vector<Slot> sums;
+  Slot a;
+  Slot b;
+  Predicate accumulates;
+  bool transposes_a = false;
+  bool transposes_b = false;
+};
+
+Execute multiply(Decoder& decoder) {
+  const std::string shape(decoder.take_starting("m64n"));
+  decoder.require({"f32"});
+  const std::string_view name = decoder.require({"f16", "bf16"});
+  decoder.require({name});
+  decoder.has_role(Operation::Role::accumulates);
+  WarpgroupProduct product{Type::named(name).value(), decoder.targets(), decoder.source(),
+                           decoder.source(), decoder.predicate()};
+  if (shape != text("{}k16", 2 * product.sums.size()))
+    decoder.unsupported("its sums have the wrong size");
+  for (int operand = 0; operand < 2; ++operand) {
+    if (decoder.number() != 1) decoder.unsupported("negated operands are unknown");
+  }
+  product.transposes_a = decoder.number() != 0;
+  product.transposes_b = decoder.number() != 0;
+  return product;
+}
+
+// The four warps meet here, so that whichever of them waits finds all their parts started.
+void commit(Warp& warp, Mask /*lanes*/) {
+  warp.async_work().warpgroup_products().commit();
+  warp.async_work().warpgroup_reads().commit();
+  warp.block().meet_warpgroup(warp);
+}
+
+void wait(Warp& warp, int64_t pending) {
+  WorkGroups& products = warp.async_work().warpgroup_products();
+  products.wait(pending, warp, 0);
+  for (int i = 0; i < 4; ++i) {
+    WorkGroups& reads = warp.block().warp(warp.index() / 4 * 4 + i).async_work().warpgroup_reads();
+    reads.wait(reads.open_number() - 1 - products.finished(), warp, 0);
+  }
+}
+
+Execute warpgroup(Decoder& decoder) {
+  take_whole_warp(decoder);
+  const std::string_view action =
+      decoder.require({"mma_async", "fence", "commit_group", "wait_group"});
+  if (action == "mma_async") return multiply(decoder);
+  if (action == "fence") return [](Warp& warp, Mask) { warp.async_work().fence_registers(); };
+  if (action == "commit_group") return commit;
+  return [pending = decoder.number()](Warp& warp, Mask) { wait(warp, pending); };
+}
+
+}  // namespace
+
+Family warpgroup_instructions() { return {{"wgmma", warpgroup}}; }
+
+}  // namespace ptxsim
