@@ -1,4 +1,4 @@
-"""Draws the ratios in the JSON of peers.py: python benchmarks/chart.py OUTPUT.svg RESULTS.json..."""
+"""Draws the ratios that peers.py wrote: python benchmarks/chart.py OUTPUT.svg RESULTS.json..."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The five problems in well-written eager PyTorch. Each takes its inputs by the benchmark's names."""
+"""The five problems in well-written eager PyTorch. Their inputs have the benchmark's names."""
 
 import math
 from collections.abc import Callable

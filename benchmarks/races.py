@@ -27,7 +27,8 @@ def _race(
             "baseline_us": None,
             "ratio": None,
         }
-    calls, records = {"solkern": ours}, {}
+    calls = {"solkern": ours}
+    records: dict[str, Record] = {}
     for name, prepare in peers.items():
         try:
             call = prepare()
@@ -42,7 +43,7 @@ def _race(
     times = timer.medians(calls)
     latency = times.pop("solkern")
     for name, time in times.items():
-        records[name]["latency_us"] = time  # type: ignore[assignment]
+        records[name]["latency_us"] = time
     fastest = min(times, key=times.__getitem__, default=None)
     baseline = None if fastest is None else times[fastest]
     ratio = None if baseline is None else baseline / latency

@@ -2,7 +2,7 @@
 
     torchrun --standalone --nproc-per-node 2 examples/python/sharded.py
 
-Each process takes a GPU of its own, with NCCL, if there are enough. Otherwise it uses the CPU and gloo.
+Each process takes a GPU, with NCCL, if there are enough. Otherwise it uses the CPU and gloo.
 """
 
 import os
@@ -40,7 +40,7 @@ def decode(
 
 
 def sharded_decode(q_nope: Tensor, q_pe: Tensor, cache: Tensor, sequences: list[Tensor]) -> Tensor:
-    """Each process has some of every sequence's tokens, and the results are joined by their LSEs."""
+    """Each process has some of every sequence's tokens, and their LSEs join the results."""
     output, lse = decode(q_nope, q_pe, cache, [own_part(pages) for pages in sequences])
     return solkern.merge_attention(from_all(output), from_all(lse))[0]
 

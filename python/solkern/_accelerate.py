@@ -12,7 +12,7 @@ from ._layers import Unsupported, require
 
 @dataclass
 class Report:
-    """What `accelerate` did, by the modules' names. Modules that no kernel is for are in neither."""
+    """What `accelerate` did, by the modules' names. A module with no kernel is in neither."""
 
     replaced: dict[str, str] = field(default_factory=dict)  # The kernel that each now uses.
     left: dict[str, str] = field(default_factory=dict)  # Why each was left as it was.

@@ -114,8 +114,9 @@ def selective_state_update(
     """One token of Mamba's scan, as in mamba-ssm. It updates `state` and returns the output.
 
     state is [b, H, P, N]; x, dt and z are [b, H, P]; A is [H, P, N]; B and C are [b, G, N]; D and
-    dt_bias are [H, P]. All may lack their axis H or G. A parameter that is the same for a whole head
-    may lack its P and N. With `state_batch_indices` the state is a pool, and a negative index is padding.
+    dt_bias are [H, P]. All may lack their axis H or G, and a parameter that is the same for a whole
+    head may lack its P and N. With `state_batch_indices` the state is a pool, and a negative index
+    is padding.
     """
     if B.ndim == 2:
         B, C = B.unsqueeze(1), C.unsqueeze(1)

@@ -1,6 +1,7 @@
 """Recognises a gated MLP by what its forward computes, since many alike ones compute more."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor, fx, nn
 
 from ._layers import Unsupported, halves, read_linear, require, require_unhooked
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "gelu": F.gelu,
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),

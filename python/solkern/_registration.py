@@ -31,7 +31,7 @@ class _RefusesGradients(torch.autograd.Function):
         raise _no_gradient(context.op_name)
 
 
-def needing_gradients(arguments: Iterable[object]) -> list[Tensor]:
+def needing_gradients(arguments: Iterable[Any]) -> list[Tensor]:
     """The tensors among these, or in lists among these, that autograd is recording."""
     if not torch.is_grad_enabled():
         return []

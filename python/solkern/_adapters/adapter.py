@@ -8,7 +8,7 @@ from .._registration import needing_gradients
 
 
 class Adapter:
-    """Stands in for one module's forward. It raises Unsupported if the module is not for solkern."""
+    """Stands in for one module's forward. It raises Unsupported if solkern does not suit it."""
 
     kernel: ClassVar[str]
 

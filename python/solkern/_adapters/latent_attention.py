@@ -35,7 +35,7 @@ def _attend(
     scaling: float,
     **unknown: Any,
 ) -> tuple[Tensor, None]:
-    batch, _, tokens, _ = latent.shape
+    batch, tokens = latent.shape[0], latent.shape[2]
     expansion = layer.kv_b_proj.weight.unflatten(0, (layer.num_heads, -1))
     to_keys, to_values = expansion.split([layer.qk_nope_head_dim, layer.v_head_dim], dim=1)
     plain, q_pe = query[:, :, 0].split([layer.qk_nope_head_dim, layer.qk_rope_head_dim], dim=-1)
@@ -50,7 +50,7 @@ def _attend(
         table = (torch.argsort(~kept, dim=1, stable=True) + starts[:-1, None]).flatten()
         by_token = (latent.reshape(batch * tokens, 1, -1), rotary.reshape(batch * tokens, 1, -1))
         pages, lengths = (*by_token, starts, table), kept.sum(dim=1)
-    mixed, _ = mla_decode(q_nope, q_pe, *pages, scaling, kv_lens=lengths)
+    mixed = mla_decode(q_nope, q_pe, *pages, scaling, kv_lens=lengths)[0]
     return torch.bmm(mixed.transpose(0, 1), to_values.mT).transpose(0, 1), None
 
 

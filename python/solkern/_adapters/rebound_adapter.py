@@ -10,11 +10,13 @@ from .rebinding import rebound
 
 
 @functools.cache
-def _forward_of(adapter: type["ReboundAdapter"], layer: type[nn.Module]) -> Callable[..., Any]:
-    forward = rebound(layer.forward, adapter.names)
-    if forward is None:
+def _rebound_forward(
+    forward: Callable[..., Any], names: tuple[tuple[str, object], ...]
+) -> Callable[..., Any]:
+    copy = rebound(forward, dict(names))
+    if copy is None:
         raise Unsupported("this version of transformers finds its kernel in another way")
-    return forward
+    return copy
 
 
 class ReboundAdapter(Adapter):
@@ -24,7 +26,7 @@ class ReboundAdapter(Adapter):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__(module)
-        self.own_code = _forward_of(type(self), type(module))
+        self.own_code = _rebound_forward(type(module).forward, tuple(self.names.items()))
 
     # Copied code cannot be pickled, so it is made again.
     def __getstate__(self) -> tuple[nn.Module]:

@@ -54,13 +54,19 @@ def _scan(
 
 def _step(
     state: Tensor,
-    *inputs: Tensor | None,
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    *,
     z: Tensor | None = None,
     dt_bias: Tensor | None = None,
     dt_softplus: bool = False,
     **unknown: Any,
 ) -> Tensor:
-    return selective_state_update(state, *inputs, z=z, dt_bias=dt_bias, dt_softplus=dt_softplus)  # type: ignore[misc, arg-type]
+    return selective_state_update(state, x, dt, A, B, C, D, z, dt_bias, dt_softplus)
 
 
 class _RecurrentAdapter(ReboundAdapter):
