@@ -7,9 +7,13 @@ if(SOLKERN_CUDA)
     string(REPLACE " " ";" gpus "${SOLKERN_GPUS}")
     list(FILTER gpus INCLUDE REGEX "^([89].|1..)$")
     list(REMOVE_DUPLICATES gpus)
-    list(TRANSFORM gpus APPEND -real)
-    # The driver compiles the PTX for any card that has no code of its own.
-    set(CMAKE_CUDA_ARCHITECTURES 80-virtual ${gpus})
+    if(NOT SOLKERN_SIMULATOR)  # That needs each one's PTX too.
+      list(TRANSFORM gpus APPEND -real)
+    endif()
+    if(NOT "80" IN_LIST gpus)
+      list(APPEND gpus 80-virtual)  # The driver compiles it for any card that has no code of its own.
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${gpus})
     set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # A program links either the real one or the simulator.
     enable_language(CUDA)
     find_package(CUDAToolkit REQUIRED)

@@ -47,6 +47,15 @@ if(SOLKERN_HAS_SIMULATOR)
                        ${discovery} LABELS simulated)
   gtest_discover_tests(solkern_sim_tests TEST_FILTER "${slow}" TEST_PREFIX Sim. ${discovery}
                        LABELS slow)
+  foreach(device sm_86 sm_90a sm_100a)
+    set(quick "*IsRightInEveryConfiguration/cuda:TransformerBlock.*Mask*/cuda:TransformerBlock.Keeps*/cuda")
+    set(command ${CMAKE_COMMAND} -E env PTXSIM_ARCH=${device} OMP_WAIT_POLICY=passive
+                $<TARGET_FILE:solkern_sim_tests> --gtest_brief=1)
+    add_test(NAME Sim.EveryConfigurationAs_${device} COMMAND ${command} --gtest_filter=${quick})
+    add_test(NAME Sim.EveryOpTestAs_${device} COMMAND ${command} --gtest_filter=*/cuda-${slow})
+    set_tests_properties(Sim.EveryConfigurationAs_${device} PROPERTIES LABELS simulated)
+    set_tests_properties(Sim.EveryOpTestAs_${device} PROPERTIES LABELS slow)
+  endforeach()
   add_subdirectory(ptxsim)
 endif()
 

@@ -24,7 +24,7 @@ class FusedAttention {
 
  public:
   static constexpr int kThreads = kWarps * kWarpSize;
-  static constexpr int kBlocksOnMultiprocessor = kSize <= 24 ? 3 : 2;
+  static constexpr int kBlocksOnMultiprocessor = kSize <= 24 && kKeys <= 64 ? 3 : 2;
 
   struct Shared {
     StripTile<kQueries, kSize> q;
@@ -120,7 +120,9 @@ class FusedAttention {
 
   SOLKERN_DEVICE void add_weighted(Sums<kOwn, kKeys>& scores, const Queries& scales,
                                    const StripTile<kKeys, kSize>& v) {
-    const Queries factors = maximum_.exponentiate(scores, scales);
+    // At head size 24, these cards' products take less time than the exponentials.
+    constexpr bool kSharesWork = kIsHopperOrLater && kSize <= 24;
+    const Queries factors = maximum_.template exponentiate<kSharesWork>(scores, scales);
     output_.scale_rows(factors);
     totals_.scale_rows(factors);
     const uint32_t ones = pack<kType>(1, 1);
@@ -150,6 +152,7 @@ template <DType kType, int kSize, int kKeys>
 __global__ void __launch_bounds__((FusedAttention<kType, kSize, kKeys>::kThreads),
                                   (FusedAttention<kType, kSize, kKeys>::kBlocksOnMultiprocessor))
     attention(const __grid_constant__ AttentionParams p) {
+  follow_earlier_launch();
   FusedAttention<kType, kSize, kKeys> queries(p);
   queries.attend();
   queries.store();

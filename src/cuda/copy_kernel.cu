@@ -9,6 +9,7 @@ constexpr int kWarps = 8;
 constexpr int kLast = Extents::kMaxRank - 1;
 
 __global__ void __launch_bounds__(kWarps* kWarpSize, 2) copy(const __grid_constant__ CopyParams p) {
+  follow_earlier_launch();
   const int64_t piece = int64_t{blockIdx.x} * kWarps + warp_index();
   if (piece >= p.pieces) return;
   int64_t at[kLast];

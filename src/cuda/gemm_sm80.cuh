@@ -154,6 +154,7 @@ class Gemm {
 template <DType kType, size_t kTile, class Ending>
 __global__ void __launch_bounds__((Gemm<kType, kTile, Ending>::kThreads), 1)
     gemm(const __grid_constant__ GemmParams<Ending> p) {
+  follow_earlier_launch();
   Gemm<kType, kTile, Ending> tile(p);
   tile.multiply();
   tile.finish();

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/fail.h"
+#include "cuda/copy_kernel.h"
 #include "cuda/runtime.h"
 
 namespace solkern::cuda {
@@ -18,6 +19,14 @@ void require_driver(int index) {
     fail_system("cannot use cuda:{}: this build needs a driver for CUDA {}, got one for {}.{}",
                 index, CUDART_VERSION / 1000, driver / 1000, driver % 1000 / 10);
   }
+}
+
+int code_capability(int index) {
+  const CardInUse in_use(index);
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(copy_kernel().function)),
+        "load the kernels");
+  return attributes.ptxVersion;
 }
 
 Card find_card(int index) {
@@ -37,7 +46,7 @@ Card find_card(int index) {
   return {.index = index,
           .name = properties.name,
           .architecture = format_text("sm_{}", capability),
-          .capability = capability,
+          .code_capability = code_capability(index),
           .multiprocessors = properties.multiProcessorCount,
           .shared_in_block = static_cast<int64_t>(properties.sharedMemPerBlockOptin),
           .shared_in_multiprocessor = static_cast<int64_t>(properties.sharedMemPerMultiprocessor),

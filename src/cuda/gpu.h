@@ -14,7 +14,7 @@ struct Card {
   int index;
   std::string name;
   std::string architecture;  // "sm_90"
-  int capability;            // 90
+  int code_capability;       // 90, or 80 if the build has nothing newer for it.
   int64_t multiprocessors;
   int64_t shared_in_block;
   int64_t shared_in_multiprocessor;

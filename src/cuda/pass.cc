@@ -84,13 +84,22 @@ void Pass::launch(const void* function, int64_t blocks, int threads, int shared_
     check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
           "give a kernel its shared memory");
   }
+  // The first launch follows the caller's work in the usual way.
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const bool may_start_early = std::exchange(follows_kernel_, true) &&
+                               card().code_capability >= 90 &&
+                               tuning().choose(Knob::dependent_launch, 1) == 1;
+  const cudaLaunchConfig_t configuration{
+      dim3(blocks),    dim3(threads), static_cast<size_t>(shared_bytes),
+      stream_of(gpu_), &early,        may_start_early ? 1U : 0U};
   void* argument = const_cast<void*>(params);
-  check(cudaLaunchKernel(function, dim3(blocks), dim3(threads), &argument, shared_bytes,
-                         stream_of(gpu_)),
-        "launch a kernel");
+  check(cudaLaunchKernelExC(&configuration, function, &argument), "launch a kernel");
 }
 
 void Pass::zero(void* memory, int64_t bytes) const {
+  follows_kernel_ = false;
   if (launches_) check(cudaMemsetAsync(memory, 0, bytes, stream_of(gpu_)), "clear memory");
 }
 

@@ -49,6 +49,7 @@ class Pass {
   Gpu& gpu_;
   Arena arena_;
   bool launches_;
+  mutable bool follows_kernel_ = false;
 };
 
 }  // namespace solkern::cuda

@@ -10,6 +10,21 @@
 
 namespace solkern::cuda {
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+inline constexpr bool kIsHopperOrLater = true;
+#else
+inline constexpr bool kIsHopperOrLater = false;
+#endif
+
+// Every kernel starts with this. Its blocks may have been placed while the launch before it still
+// ran, so they wait for that one's results, and then let the next launch's blocks be placed.
+SOLKERN_DEVICE void follow_earlier_launch() {
+  if constexpr (kIsHopperOrLater) {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+  }
+}
+
 SOLKERN_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -54,6 +54,7 @@ SOLKERN_DEVICE void store_scaled(int columns, Load load, const Rows& to, const N
 }
 
 __global__ void __launch_bounds__(kThreads) convert(const __grid_constant__ ConvertParams p) {
+  follow_earlier_launch();
   constexpr int kBatch = 8;
   if (own_row() >= p.rows) return;
   int index = p.job_count - 1;
@@ -71,6 +72,7 @@ __global__ void __launch_bounds__(kThreads) convert(const __grid_constant__ Conv
 
 // The mean is removed before the variance is summed, for rows far from zero.
 __global__ void __launch_bounds__(kThreads) layer_norm(const __grid_constant__ LayerNormParams p) {
+  follow_earlier_launch();
   constexpr int kBatch = 5;
   const int64_t row = own_row();
   if (row >= p.rows) return;

@@ -22,6 +22,7 @@ constexpr std::array kMlaTiles = {"32x2"sv, "16x3"sv};
 constexpr std::array kMlaBlocks = {"1"sv, "2"sv, "3"sv};
 constexpr std::array kGemmTiles = {"64x64"sv, "128x128"sv, "128x256"sv};
 constexpr std::array kAttentionKeys = {"64"sv, "80"sv};
+constexpr std::array kOffOrOn = {"off"sv, "on"sv};
 
 constexpr std::array<KnobNames, kKnobs> kNames = {{{"delta_columns", kDeltaColumns},
                                                    {"ssd_panels", kSsdPanels},
@@ -30,7 +31,8 @@ constexpr std::array<KnobNames, kKnobs> kNames = {{{"delta_columns", kDeltaColum
                                                    {"projection_tile", kGemmTiles},
                                                    {"gated_tile", kGemmTiles},
                                                    {"residual_tile", kGemmTiles},
-                                                   {"attention_keys", kAttentionKeys}}};
+                                                   {"attention_keys", kAttentionKeys},
+                                                   {"dependent_launch", kOffOrOn}}};
 
 size_t find_knob(std::string_view name) {
   std::vector<std::string_view> known;

@@ -19,8 +19,9 @@ enum class Knob {
   gated_tile,
   residual_tile,
   attention_keys,
+  dependent_launch,
 };
-inline constexpr size_t kKnobs = static_cast<size_t>(Knob::attention_keys) + 1;
+inline constexpr size_t kKnobs = static_cast<size_t>(Knob::dependent_launch) + 1;
 
 // Which of a knob's options suit a call and fit the card.
 using Options = std::bitset<16>;

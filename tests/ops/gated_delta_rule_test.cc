@@ -32,7 +32,7 @@ class GatedDeltaRule : public OpTest {
             .final_state = output(DType::float32, state)};
   }
 
-  int largest_key() const { return is_on_cuda() ? 128 : 256; }
+  static int largest_key() { return is_on_cuda() ? 128 : 256; }
 
   static double bound(const GatedDeltaRuleArgs& args) {
     return args.q.dtype() == DType::float32 ? 1e-4 : 1.5e-2;

@@ -188,12 +188,12 @@ PackedWeight OpTest::pack(Tensor weight, std::optional<Precision> precision) {
   return packed;
 }
 
-std::vector<DType> OpTest::dtypes() const {
+std::vector<DType> OpTest::dtypes() {
   if (is_on_cuda()) return {DType::bfloat16, DType::float16};
   return {DType::bfloat16, DType::float16, DType::float32};
 }
 
-std::vector<NumberFormat> OpTest::formats(std::vector<NumberFormat> wanted) const {
+std::vector<NumberFormat> OpTest::formats(std::vector<NumberFormat> wanted) {
   std::erase_if(wanted, [&](const NumberFormat& format) {
     return is_on_cuda() && format.dtype == DType::float32 && !format.precision;
   });

@@ -83,13 +83,13 @@ class OpTest : public testing::TestWithParam<std::string> {
   Linear linear(DType dtype, int64_t outputs, int64_t inputs, bool has_bias);
   PackedWeight pack(Tensor weight, std::optional<Precision> precision);
 
-  bool is_on_cuda() const { return GetParam() == "cuda"; }
+  static bool is_on_cuda() { return GetParam() == "cuda"; }
   // Those that this back end has.
-  std::vector<DType> dtypes() const;
-  std::vector<NumberFormat> formats(std::vector<NumberFormat> wanted = {kHigh, kHighest, kFloat16,
-                                                                        kBfloat16}) const;
+  static std::vector<DType> dtypes();
+  static std::vector<NumberFormat> formats(std::vector<NumberFormat> wanted = {
+                                               kHigh, kHighest, kFloat16, kBfloat16});
   // Of a seeded series of trials, the simulator runs only the first few.
-  int trials(int on_cpu, int on_cuda) const { return is_on_cuda() ? on_cuda : on_cpu; }
+  static int trials(int on_cpu, int on_cuda) { return is_on_cuda() ? on_cuda : on_cpu; }
 
   // Makes the context anew, to divide work among this many threads or multiprocessors.
   void use_threads(int threads);

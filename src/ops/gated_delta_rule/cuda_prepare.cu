@@ -225,6 +225,7 @@ class Head {
 
 template <DType kType, int kKeySize>
 __global__ void __launch_bounds__(kThreads, 3) delta_prepare(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const unsigned key_head = blockIdx.x % p.key_heads;
   const DeltaSequence sequence = DeltaSequence::of_chunk(p, blockIdx.x / p.key_heads);
   const int64_t chunk = blockIdx.x / p.key_heads - sequence.first_chunk;

@@ -164,6 +164,7 @@ class Scan {
 template <DType kType, int kKeySize, int kColumns>
 __global__ void __launch_bounds__(kColumns / kFragment * kWarpSize, 1)
     delta_scan(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const DeltaTask task(p, kColumns);
   if (task.answer_if_slotless(p)) return;
   DeltaState<kKeySize> state;

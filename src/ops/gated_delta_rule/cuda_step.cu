@@ -9,6 +9,7 @@ constexpr int kThreads = kDeltaStepColumns / kFragment * kWarpSize;
 
 template <DType kType, int kKeySize>
 __global__ void __launch_bounds__(kThreads, 3) delta_step(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const DeltaTask task(p, kDeltaStepColumns);
   if (task.answer_if_slotless(p)) return;
   DeltaState<kKeySize> state;

@@ -9,6 +9,7 @@ constexpr int kThreads = 256;
 
 __global__ void __launch_bounds__(kThreads)
     merge_attention(const __grid_constant__ MergeKernelParams p) {
+  follow_earlier_launch();
   const int64_t item = blockIdx.x / p.heads;
   const int64_t head = blockIdx.x % p.heads;
   const auto lse_of = [&](int64_t part) { return *address_of<float>(p.lses, part, item, head); };

@@ -128,6 +128,7 @@ SOLKERN_DEVICE void prefetch_page_table(const Params& p, int part) {
 
 template <DType kType, int kTokens, int kStages>
 __global__ void __launch_bounds__(kMlaThreads, 3) mla_attend(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const int part = blockIdx.x / p.head_groups;
   const int first_head = blockIdx.x % p.head_groups * kHeads;
   prefetch_page_table(p, part);
@@ -149,6 +150,7 @@ constexpr int kMergeThreads = kLatentSize / 64 * kWarpSize;
 
 template <DType kType>
 __global__ void __launch_bounds__(kMergeThreads) mla_merge(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const unsigned item = blockIdx.x / p.heads;
   const unsigned head = blockIdx.x % p.heads;
   const Params::Span span = p.spans[item];

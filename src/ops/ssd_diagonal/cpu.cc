@@ -54,6 +54,7 @@ class SsdDiagonal {
         scratch_(arena, threads, params) {}
 
   void run() const {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a kernel with a workspace is run.
     for (int thread = 0; thread < threads_; ++thread) *scratch_[thread].group_in_gram = -1;
     parallel_for(threads_, tasks_, [&](int thread, int64_t task) {
       const Scratch<Format> s = scratch_[thread];

@@ -167,6 +167,7 @@ class Band {
 template <DType kType, class S>
 __global__ void __launch_bounds__(S::kThreads, S::kBlocksOnMultiprocessor)
     ssd_diagonal(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   auto& shared = shared_memory<typename S::Shared>();
   const Task task(p);
   if (warp_index() == 0) shared.steps[lane_index()] = task.step(p, lane_index());

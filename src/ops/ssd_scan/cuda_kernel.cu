@@ -223,6 +223,7 @@ class Scan {
 
 template <DType kType, int kStateSize>
 __global__ void __launch_bounds__(kThreads, 1) ssd_scan(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   Scan<kType, kStateSize>(p).run();
 }
 

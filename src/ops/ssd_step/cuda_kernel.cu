@@ -15,6 +15,7 @@ constexpr int kThreads = Params::kRowsInBlock / kRows * kWarpSize;
 
 template <DType kStateType>
 __global__ void __launch_bounds__(kThreads, 2) ssd_step(const __grid_constant__ Params p) {
+  follow_earlier_launch();
   const unsigned item = blockIdx.x / p.blocks_in_head / p.heads;
   const unsigned head = blockIdx.x / p.blocks_in_head % p.heads;
   const unsigned group = head / p.heads_in_group;

@@ -18,10 +18,10 @@ uint32_t TensorMemory::allocate(int64_t columns) {
     throw Stop(Fault::undefined_behaviour, "the block has given up allocating tensor memory");
   // From the top, so that code which takes its address to be 0 fails.
   int64_t first = kTensorColumns - columns;
-  for (auto used = allocations_.rbegin(); used != allocations_.rend(); ++used) {
-    if (used->first < first + columns && first < used->first + used->second)
-      first = (used->first / columns - 1) * columns;
-  }
+  const auto overlaps = [&](const auto& used) {
+    return used.first < first + columns && first < used.first + used.second;
+  };
+  while (std::any_of(allocations_.begin(), allocations_.end(), overlaps)) first -= columns;
   if (first < 0) throw Stop(Fault::deadlock, "it waits for tensor memory that its own block holds");
   allocations_[first] = columns;
   cells_.resize(kLanes * kTensorColumns);
