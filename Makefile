@@ -54,11 +54,18 @@ test-sanitize:
 	$(call BUILD,build-sanitize) --target solkern_tests
 	$(call CTEST,build-sanitize)
 
-gpu-bundle:
+# The wheel's build tools are kept, so that a later bundle compiles only what has changed.
+build/wheel-venv/ready:
+	$(WHEEL_PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet nanobind scikit-build-core
+	touch $@
+
+gpu-bundle: build/wheel-venv/ready
 	rm -rf build-gpu/wheels
-	$(WHEEL_PYTHON) -m pip wheel . --no-deps --wheel-dir build-gpu/wheels -Cbuild-dir=build-gpu \
-	    -Ccmake.define.SOLKERN_BUILD_TESTS=ON -Cbuild.targets='_core;solkern_tests'
-	$(WHEEL_PYTHON) -m pip download --quiet --no-deps --dest build-gpu/wheels fla-core einops
+	$(<D)/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir build-gpu/wheels \
+	    -Cbuild-dir=build-gpu -Ccmake.define.SOLKERN_BUILD_TESTS=ON \
+	    -Cbuild.targets='_core;solkern_tests'
+	$(<D)/bin/pip download --quiet --no-deps --dest build-gpu/wheels fla-core einops
 	tools/gpu_bundle/assemble build-gpu/solkern build-gpu/tests/solkern_tests build/gpu-bundle \
 	    build-gpu/wheels/*.whl
 

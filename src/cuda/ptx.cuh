@@ -25,6 +25,12 @@ SOLKERN_DEVICE void follow_earlier_launch() {
   }
 }
 
+// Keeps the compiler from carrying what is computed from this around a loop, in registers.
+SOLKERN_DEVICE int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 SOLKERN_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -53,8 +53,8 @@ class Scan {
       form_residuals(factors, recalled, u);
 
       finish_copies();
-      if (!is_last) fetch_inputs(chunk + 1);
-      solve_and_store_output(chunk, factors, u, output);
+      if (!is_last) fetch_inputs(opaque(chunk + 1));
+      solve_and_store_output(opaque(chunk), factors, u, output);
       if (!is_last || p_.final_state.data != nullptr) update_state(factors, k, u);
     }
   }
@@ -130,6 +130,8 @@ class Scan {
       solved.scale_columns(factors.update + kFragment * i);
       const auto update = SplitFragment<kType>::of(solved);
       u[i] = {update.high, update.low};
+      if (i == 2)
+        __syncwarp();  // Or ptxas loads all the triangles early, and runs out of registers.
     }
     const int64_t stride = p_.output.strides[1];
     uint16_t* to = sequence_.row(p_.output, int64_t{chunk} * kChunk, task_.head) + task_.own_column;
