@@ -14,7 +14,7 @@ constexpr int kEach = 4;  // A lane's columns at a time.
 constexpr int kThreads = Params::kRowsInBlock / kRows * kWarpSize;
 
 template <DType kStateType>
-__global__ void __launch_bounds__(kThreads, 2) ssd_step(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kThreads, 3) ssd_step(const __grid_constant__ Params p) {
   follow_earlier_launch();
   const unsigned item = blockIdx.x / p.blocks_in_head / p.heads;
   const unsigned head = blockIdx.x / p.blocks_in_head % p.heads;
@@ -35,7 +35,9 @@ __global__ void __launch_bounds__(kThreads, 2) ssd_step(const __grid_constant__ 
 
   float sums[kRows] = {};
   const bool has_slot = slot >= 0 && slot < p.slots;
-  for (int first = 0; has_slot && first < p.state_size; first += kEach * kWarpSize) {
+#pragma unroll 1
+  for (int done = 0; has_slot && done < p.state_size; done += kEach * kWarpSize) {
+    const int first = opaque(done);
     const auto for_columns = [&](auto visit) {
       SOLKERN_UNROLL
       for (int i = 0; i < kEach; ++i) {

@@ -5,7 +5,7 @@
 namespace solkern::cuda {
 
 struct SsdStepKernelParams {
-  static constexpr int kRowsInBlock = 32;
+  static constexpr int kRowsInBlock = 16;
 
   View<3> x, dt, a, b, c, z, output;
   View<2> d, dt_bias;
