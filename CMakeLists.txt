@@ -57,14 +57,8 @@ target_compile_definitions(solkern_host PRIVATE SOLKERN_VERSION="${PROJECT_VERSI
 solkern_compile_cpu_kernels(solkern_kernels ${op_cpu_kernels} src/cpu/activations.cc
                             src/cpu/attention.cc src/cpu/convert.cc src/cpu/feed_forward.cc
                             src/cpu/linear.cc src/cpu/weight_panels.cc)
-set(cuda_sources src/ops/cuda_absent.cc)
-if(SOLKERN_HAS_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS src/cuda/*.cc src/cuda/*.cu src/ops/*/cuda.cc src/ops/*/*.cu)
-  list(FILTER cuda_sources EXCLUDE REGEX "/(context|tuning)\\.cc$")
-endif()
-add_library(solkern_cuda OBJECT ${cuda_sources})
-target_link_libraries(solkern_cuda PRIVATE solkern_options solkern_cuda_options)
-set(objects $<TARGET_OBJECTS:solkern_host> $<TARGET_OBJECTS:solkern_cuda> ${solkern_kernels})
+include(cmake/CudaKernels.cmake)
+set(objects $<TARGET_OBJECTS:solkern_host> ${solkern_cuda_objects} ${solkern_kernels})
 add_library(solkern_static STATIC ${objects})
 target_link_libraries(solkern_static PUBLIC solkern_options)
 

@@ -1,0 +1,30 @@
+# The same tests of CUDA again, on the simulator, with those that only it can run.
+file(GLOB simulated_sources CONFIGURE_DEPENDS simulated/*.cc)
+solkern_add_tests(solkern_simulated_objects ${simulated_sources})
+target_link_libraries(solkern_simulated_objects PUBLIC ptxsim)
+add_executable(solkern_sim_tests)
+target_link_libraries(solkern_sim_tests PRIVATE solkern_test_objects solkern_simulated_objects ptxsim)
+add_dependencies(solkern_sim_tests solkern-sim)
+find_path(SOLKERN_CUPTI_HEADER cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(SOLKERN_CUPTI_HEADER)
+  add_library(fake_cupti SHARED simulated/fake_cupti/fake_cupti.cc)
+  target_link_libraries(fake_cupti PRIVATE solkern_cuda_options solkern_warnings)
+  set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+                        LIBRARY_OUTPUT_DIRECTORY fake_cupti)
+  add_dependencies(solkern_sim_tests fake_cupti)
+endif()
+set(slow "*MoreThan65535Heads/cuda:Simulated*.*AtFullSize*")
+gtest_discover_tests(solkern_sim_tests TEST_FILTER "*/cuda:Cuda*:Simulated*-${slow}" TEST_PREFIX Sim.
+                     ${discovery} LABELS simulated)
+gtest_discover_tests(solkern_sim_tests TEST_FILTER "${slow}" TEST_PREFIX Sim. ${discovery}
+                     LABELS slow)
+foreach(device sm_86 sm_90a sm_100a)
+  set(quick "*IsRightInEveryConfiguration/cuda:TransformerBlock.*Mask*/cuda:TransformerBlock.Keeps*/cuda")
+  set(command ${CMAKE_COMMAND} -E env PTXSIM_ARCH=${device} OMP_WAIT_POLICY=passive
+              $<TARGET_FILE:solkern_sim_tests> --gtest_brief=1)
+  add_test(NAME Sim.EveryConfigurationAs_${device} COMMAND ${command} --gtest_filter=${quick})
+  add_test(NAME Sim.EveryOpTestAs_${device} COMMAND ${command} --gtest_filter=*/cuda-${slow})
+  set_tests_properties(Sim.EveryConfigurationAs_${device} PROPERTIES LABELS simulated)
+  set_tests_properties(Sim.EveryOpTestAs_${device} PROPERTIES LABELS slow)
+endforeach()
+add_subdirectory(ptxsim)
