@@ -43,8 +43,10 @@ class MlpAdapter(_ProductAdapter):
         # Here both run at the CPU's float32 peak, and packing the weights then costs more than
         # fusing saves.
         is_level = states.numel() > 64 * states.shape[-1] and weights[0].numel() < 2**21
-        is_float32 = states.dtype == torch.float32 and _ops.precision_for(states, None) is None
-        require(not (is_level and is_float32), "it is no faster")
+        if is_level and states.dtype == torch.float32:
+            # Compiled code cannot ask for the precision.
+            is_high = not torch.compiler.is_compiling() and _ops.precision_for(states, None)
+            require(bool(is_high), "it is no faster")
         return _ops.gated_mlp(states, weights, biases, self.plan.activation, None, NOT_PACKED)
 
 
