@@ -87,9 +87,10 @@ void AttentionLayer::add(const Activations& x, const Activations& source, const 
   if (&x == &source) {
     linear.project(x, projections_, qkv);
   } else {
-    linear.project(x, std::span(projections_).first(1), std::span(qkv).first(1));
     linear.project(source, std::span(projections_).last(2), std::span(qkv).last(2));
+    linear.project(x, std::span(projections_).first(1), std::span(qkv).first(1));
   }
+  conversion_.start_batch();
 
   const int64_t size = round_up(head_size_, kVector);
   const int64_t queries = x.count / batch_;

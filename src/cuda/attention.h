@@ -12,7 +12,7 @@ class AttentionLayer {
   AttentionLayer(Pass& pass, Conversion& conversion, const Attention& attention, int64_t batch);
 
   // target = residual + out(attention). Each batch item's rows must be one group of Norms. For self
-  // attention, `source` is `x` itself.
+  // attention, `source` is `x` itself. The conversion's next batch runs beside the projections.
   void add(const Activations& x, const Activations& source, const Tensor& residual,
            const Tensor& target);
 

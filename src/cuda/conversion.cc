@@ -107,18 +107,26 @@ void Conversion::pack(const Tensor& weight, const PackedLayout& to) {
 }
 
 void Conversion::add_job(const Tensor& matrix, const Rows& target, const Norms& norms) {
-  params_.jobs[params_.job_count++] = {.source = static_cast<const float*>(matrix.data()),
-                                       .stride = matrix.strides()[0],
-                                       .target = target,
-                                       .norms = norms,
-                                       .first_row = params_.rows,
-                                       .columns = static_cast<int>(matrix.shape()[1])};
-  params_.rows += matrix.shape()[0];
+  ConvertParams& batch = batches_.at(filling_);
+  batch.jobs[batch.job_count++] = {.source = static_cast<const float*>(matrix.data()),
+                                   .stride = matrix.strides()[0],
+                                   .target = target,
+                                   .norms = norms,
+                                   .first_row = batch.rows,
+                                   .columns = static_cast<int>(matrix.shape()[1])};
+  batch.rows += matrix.shape()[0];
 }
 
-void Conversion::finish() {
-  static_assert(sizeof(params_.jobs) > 2 * kMostLayers * sizeof(ConvertParams::Job));
-  pass_.launch(convert_kernel(), ceil_div(params_.rows, kRowsInBlock), params_);
+void Conversion::end_batch() {
+  if (is_scaled_ && pass_.chains_launches() && pass_.tuning().choose(Knob::late_conversion, 1) == 1)
+    batches_.at(++filling_).overlaps = true;
+}
+
+void Conversion::start_batch() {
+  static_assert(sizeof(ConvertParams::jobs) > 2 * kMostLayers * sizeof(ConvertParams::Job));
+  if (started_ > filling_) return;
+  const ConvertParams& batch = batches_.at(started_++);
+  pass_.launch(convert_kernel(), ceil_div(batch.rows, kRowsInBlock), batch);
 }
 
 }  // namespace solkern::cuda

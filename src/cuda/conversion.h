@@ -28,8 +28,8 @@ struct PackedLayout {
   float* norm;
 };
 
-// Makes one call's tensors into operands. 16-bit ones are read in place. All the float32 ones are
-// converted by one launch, which finish() makes.
+// Makes one call's tensors into operands. 16-bit ones are read in place. The float32 ones are
+// converted in batches, of one launch each. All must be added before the first is started.
 class Conversion {
  public:
   // `norm_groups` is how many groups of rows will be given Norms, apart from the weights'.
@@ -40,7 +40,12 @@ class Conversion {
   Weights add(const Linear& linear);
   Activations add(const Tensor& tensor, int64_t rows_in_group);
   void pack(const Tensor& weight, const PackedLayout& to);
-  void finish();
+  // Where launches can overlap, what is added from now on is a batch of its own.
+  void end_batch();
+
+  // Launches the next batch, if there is one. All but the first run beside the launch before them,
+  // which must be a product.
+  void start_batch();
 
   // Room for rows that a kernel will write.
   Activations take(int64_t count, int64_t columns);
@@ -54,7 +59,9 @@ class Conversion {
   DType dtype_;
   bool is_scaled_;
   float* next_norm_ = nullptr;
-  ConvertParams params_{};
+  std::array<ConvertParams, 3> batches_{};
+  size_t filling_ = 0;
+  size_t started_ = 0;
 };
 
 }  // namespace solkern::cuda

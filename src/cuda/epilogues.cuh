@@ -1,8 +1,10 @@
 // What becomes of a product's sums. An epilogue sees runs of kRun neighbouring columns of one row,
 // and knows nothing of how a main loop holds them. What depends only on the row, or only on the
-// columns, it prepares in steps of their own, so that a main loop can reuse either.
+// columns, it prepares in steps of their own, so that a main loop can reuse either. Reading a run's
+// other inputs is a step too, so that several reads can be on their way.
 //
-//   Row row(int row);   Columns columns(int first);   void finish(Row, Columns, runs[kJoined]);
+//   Row row(int row);                  Columns columns(int first);
+//   Input input(Row, int first);       void finish(Row, Columns, Input, runs[kJoined]);
 #pragma once
 
 #include "cuda/activations.cuh"
@@ -58,7 +60,8 @@ struct Epilogue;
 
 template <DType kType>
 struct Epilogue<Projection, kType> {
-  static constexpr int kRun = kVector;
+  static constexpr int kRun = Projection::kRun;
+  struct Input {};
   using Row = OperandRow;
   struct Columns {
     int first;
@@ -70,7 +73,9 @@ struct Epilogue<Projection, kType> {
                      [&] { return output_bound(ending.layers[layer], ending.input_norms, index); });
   }
   SOLKERN_DEVICE Columns columns(int first) const { return {first, {ending.layers[layer], first}}; }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, const Run<kRun> (&sums)[1]) const {
+  SOLKERN_DEVICE Input input(const Row&, int) const { return {}; }
+  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, Input,
+                             const Run<kRun> (&sums)[1]) const {
     const Rows& target = ending.targets[layer];
     row.store<kType>(at.layer.outputs(sums[0], row.x_scale), target,
                      at.first / kVector * target.stride + int64_t{row.index} * kVector,
@@ -84,7 +89,8 @@ struct Epilogue<Projection, kType> {
 
 template <DType kType>
 struct Epilogue<Gated, kType> {
-  static constexpr int kRun = kVector;
+  static constexpr int kRun = Gated::kRun;
+  struct Input {};
   using Row = OperandRow;
   struct Columns {
     int first;
@@ -102,7 +108,9 @@ struct Epilogue<Gated, kType> {
   SOLKERN_DEVICE Columns columns(int first) const {
     return {first, {ending.layers[0], first}, {ending.layers[1], first}};
   }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, const Run<kRun> (&sums)[2]) const {
+  SOLKERN_DEVICE Input input(const Row&, int) const { return {}; }
+  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, Input,
+                             const Run<kRun> (&sums)[2]) const {
     const Run<kRun> hidden = map([](float gate, float up) { return gate * up; },
                                  activate(at.gate.outputs(sums[0], row.x_scale), ending.activation),
                                  at.up.outputs(sums[1], row.x_scale));
@@ -117,7 +125,8 @@ struct Epilogue<Gated, kType> {
 
 template <DType kType>
 struct Epilogue<Residual, kType> {
-  static constexpr int kRun = 4;  // 16 bytes of float32.
+  static constexpr int kRun = Residual::kRun;
+  using Input = Run<kRun>;
   struct Row {
     int index;
     float x_scale;
@@ -129,13 +138,15 @@ struct Epilogue<Residual, kType> {
 
   SOLKERN_DEVICE Row row(int index) const { return {index, scale_of(x, index)}; }
   SOLKERN_DEVICE Columns columns(int first) const { return {first, {ending.layers[0], first}}; }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, const Run<kRun> (&sums)[1]) const {
-    Run<kRun> y = at.layer.outputs(sums[0], row.x_scale);
-    if (const View<2>& residual = ending.residual; residual.data != nullptr) {
-      y = map([](float a, float b) { return a + b; }, y,
-              Run<kRun>::load(residual.data, dtype_of(residual),
-                              offset_of(residual, row.index) + at.first));
-    }
+  SOLKERN_DEVICE Input input(const Row& row, int first) const {
+    const View<2>& residual = ending.residual;
+    if (residual.data == nullptr) return Input::all(0);
+    return Input::load(residual.data, dtype_of(residual), offset_of(residual, row.index) + first);
+  }
+  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, const Input& residual,
+                             const Run<kRun> (&sums)[1]) const {
+    const Run<kRun> y = map([](float a, float b) { return a + b; },
+                            at.layer.outputs(sums[0], row.x_scale), residual);
     y.store(ending.target.data, dtype_of(ending.target),
             offset_of(ending.target, row.index) + at.first);
   }

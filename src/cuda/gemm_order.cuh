@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/gemm.h"
 #include "cuda/ptx.cuh"
 
@@ -7,8 +9,11 @@ namespace solkern::cuda {
 
 struct TilePlace {
   int row_tile;
+  int column_tile;  // Within its group.
   int layer;
-  int column_tile;  // Within the layer.
+  int split;
+  int first_slice;
+  int slices;
 };
 
 // Tiles go down a band of rows and then across, so that those that run together share both operands
@@ -20,10 +25,15 @@ SOLKERN_DEVICE TilePlace place_of_tile(const GemmParams<Ending>& p, unsigned ind
   const unsigned height = min(kBand, p.row_tiles - first);
   const unsigned in_band = index - first * p.column_tiles;
   const unsigned column = in_band / height;
-  constexpr bool kHasOneGroup = sizeof(Ending::layers) == Ending::kJoined * sizeof(Layer);
-  const unsigned layer = kHasOneGroup ? 0 : column / p.column_tiles_in_layer;
-  return {static_cast<int>(first + in_band % height), static_cast<int>(layer),
-          static_cast<int>(column - layer * p.column_tiles_in_layer)};
+  const unsigned group = std::is_same_v<Ending, Gated> ? 0 : column / p.column_tiles_in_group;
+  const int split = std::is_same_v<Ending, Residual> ? group : 0;
+  const int first_slice = split * p.slices_in_split;
+  return {.row_tile = static_cast<int>(first + in_band % height),
+          .column_tile = static_cast<int>(column - group * p.column_tiles_in_group),
+          .layer = static_cast<int>(group) - split,
+          .split = split,
+          .first_slice = first_slice,
+          .slices = min(p.slices_in_split, (p.inputs + kSlice - 1) / kSlice - first_slice)};
 }
 
 }  // namespace solkern::cuda

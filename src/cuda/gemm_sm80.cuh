@@ -1,12 +1,11 @@
 // epilogue(x·weightᵀ) with mma.sync.
 //
 // A block makes one tile. Slices of 64 inputs stream through a ring in shared memory, and each warp
-// loads its next fragments while it multiplies the current ones. The weight's rows are permuted on
-// their way in, so that a lane ends with whole runs of columns, and with the gate beside the up.
+// loads its next fragments while it multiplies the current ones. A warp has 64 columns, of which
+// half are the gate's if there is one.
 #pragma once
 
-#include "cuda/epilogues.cuh"
-#include "cuda/gemm_order.cuh"
+#include "cuda/gemm_finish.cuh"
 #include "cuda/shared_tiles.cuh"
 
 namespace solkern::cuda {
@@ -16,26 +15,30 @@ class Gemm {
   static constexpr GemmTile kTile = kGemmTiles[kTileIndex];
   static constexpr int kRows = kTile.rows;
   static constexpr int kColumns = kTile.columns;
-  static constexpr int kWarpRows = kTile.warp_rows;
+  static constexpr int kWarpRows = kRows == 64 ? 16 : 64;
   static constexpr int kStages = kTile.stages;
   static constexpr int kWarpColumns = 64;
-  static constexpr int kSlice = 64;
   static constexpr int kJoined = Ending::kJoined;
   static constexpr int kOutputs = kColumns / kJoined;
   static constexpr int kWarpOutputs = kWarpColumns / kJoined;
 
-  using Finish = Epilogue<Ending, kType>;
-  static constexpr int kRun = Finish::kRun;
-  static constexpr int kGroup = 4 * kRun;  // The columns that the four lanes of a row share.
+  static constexpr int kWarps = kRows / kWarpRows * (kColumns / kWarpColumns);
+
+  using Finish = WarpFinish<kType, Ending, kWarpRows, kWarpOutputs>;
+  static constexpr int kRun = Ending::kRun;
+  static constexpr int kGroup = Finish::kGroup;
 
  public:
-  static constexpr int kThreads = kRows / kWarpRows * (kColumns / kWarpColumns) * kWarpSize;
+  static constexpr int kThreads = kWarps * kWarpSize;
 
   struct Stage {
     SwizzledTile<kRows, kSlice> x;
     SwizzledTile<kColumns, kSlice> weight;
   };
-  using Shared = Stage[kStages];
+  struct Shared {
+    Stage stages[kStages];
+    typename Finish::Shared finish[kWarps];
+  };
 
   SOLKERN_DEVICE explicit Gemm(const GemmParams<Ending>& p)
       : p_(p), place_(place_of_tile(p, blockIdx.x)) {}
@@ -48,7 +51,7 @@ class Gemm {
     wait_for_slice();
     fragments[0] = load(reading, 0);
 #pragma unroll 1
-    for (int slice = 0; slice * kSlice < p_.inputs; ++slice) {
+    for (int slice = 0; slice < place_.slices; ++slice) {
       SOLKERN_UNROLL
       for (int step = 0; step < kSlice / kFragment; ++step) {
         const int next = (step + 1) * kFragment % kSlice;
@@ -66,32 +69,16 @@ class Gemm {
   }
 
   SOLKERN_DEVICE void finish() const {
-    constexpr int kSlots = RowValues<kWarpRows>::kCount;
-    const Finish epilogue{p_.x, p_.ending, place_.layer};
-    const int first_row = place_.row_tile * kRows + warp_row();
-    const int first_output = place_.column_tile * kOutputs + warp_column() / kJoined;
-    typename Finish::Row rows[kSlots];
-    SOLKERN_UNROLL
-    for (int slot = 0; slot < kSlots; ++slot) {
-      rows[slot] = epilogue.row(min(first_row + RowValues<kWarpRows>::row(slot), p_.rows - 1));
-    }
-    SOLKERN_UNROLL
-    for (int group = 0; group < kWarpOutputs; group += kGroup) {
-      const int first = first_output + group + lane_index() % 4 * kRun;
-      if (first >= p_.outputs) break;
-      const auto columns = epilogue.columns(first);
-      SOLKERN_UNROLL
-      for (int slot = 0; slot < kSlots; ++slot) {
-        if (first_row + RowValues<kWarpRows>::row(slot) >= p_.rows) break;
-        Run<kRun> runs[kJoined];
-        SOLKERN_UNROLL
-        for (int i = 0; i < kJoined * kRun; ++i) {
-          const int column = i / kRun * kWarpOutputs + group;
-          runs[i / kRun][i % kRun] = sums_.pair(slot, column / 8 + i % kRun / 2)[i % 2];
-        }
-        epilogue.finish(rows[slot], columns, runs);
-      }
-    }
+    const Finish finish(p_, place_, place_.row_tile * kRows + warp_row(),
+                        place_.column_tile * kOutputs + warp_column() / kJoined,
+                        shared_memory<Shared>().finish[warp_index()]);
+    finish([&](int joined, int first) {
+      typename Finish::Group group;
+      group.for_each([&](float& sum, Place at) {
+        sum = sums_.pair(at.slot, (joined * kWarpOutputs + first) / 8 + at.across)[at.in_pair];
+      });
+      return group;
+    });
   }
 
  private:
@@ -121,10 +108,11 @@ class Gemm {
 
   // Slices past the end become zeros, and read nothing.
   SOLKERN_DEVICE void fetch(int slice, int stage) const {
-    Stage& to = shared_memory<Shared>()[stage];
+    Stage& to = shared_memory<Shared>().stages[stage];
+    const int input = (place_.first_slice + slice) * kSlice;
+    const int inputs = slice < place_.slices ? p_.inputs - input : 0;
     const auto part = [&](const Rows& rows, int first, int end) {
-      return GlobalRows{rows.data + first * rows.stride + slice * kSlice, rows.stride, end - first,
-                        p_.inputs - slice * kSlice};
+      return GlobalRows{rows.data + first * rows.stride + input, rows.stride, end - first, inputs};
     };
     to.x.template fetch<kThreads>(part(p_.x, place_.row_tile * kRows, p_.rows));
     SOLKERN_UNROLL
@@ -140,7 +128,7 @@ class Gemm {
   }
 
   static SOLKERN_DEVICE Fragments load(int stage, int k) {
-    const Stage& tiles = shared_memory<Shared>()[stage];
+    const Stage& tiles = shared_memory<Shared>().stages[stage];
     return {Operand<kWarpRows, kFragment>::template load<Side::left>(from(tiles.x, warp_row(), k)),
             Operand<kWarpColumns, kFragment>::template load<Side::right>(
                 from(tiles.weight, warp_column(), k))};
@@ -161,13 +149,11 @@ __global__ void __launch_bounds__((Gemm<kType, kTile, Ending>::kThreads), 1)
 }
 
 template <class Ending>
-Kernel<GemmParams<Ending>> gemm_kernel(DType dtype, size_t tile) {
-  return for_16_bit_type(dtype, [&]<DType kType>() {
-    return for_index<kGemmTiles.size()>(tile, []<size_t kTile>() {
-      using G = Gemm<kType, kTile, Ending>;
-      return Kernel<GemmParams<Ending>>{gemm<kType, kTile, Ending>, G::kThreads,
-                                        sizeof(typename G::Shared)};
-    });
+Kernel<GemmParams<Ending>> gemm_sm80_kernel(DType dtype, size_t tile) {
+  return for_type_and_tile<MainLoop::mma_sync>(dtype, tile, []<DType kType, size_t kTile>() {
+    using G = Gemm<kType, kTile, Ending>;
+    return Kernel<GemmParams<Ending>>{gemm<kType, kTile, Ending>, G::kThreads,
+                                      sizeof(typename G::Shared)};
   });
 }
 

@@ -2,6 +2,6 @@
 
 namespace solkern::cuda {
 
-template Kernel<GemmParams<Gated>> gemm_kernel(DType, size_t);
+template Kernel<GemmParams<Gated>> gemm_sm80_kernel(DType, size_t);
 
 }  // namespace solkern::cuda

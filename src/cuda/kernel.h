@@ -19,6 +19,12 @@ struct Kernel {
   void (*function)(Params);
   int threads;
   int shared_bytes = 0;
+  int blocks_in_cluster = 1;
+};
+
+// The driver's description of a tensor, for the copy engine of sm_90 and later.
+struct alignas(128) TensorMap {
+  uint64_t opaque[16];
 };
 
 // A tensor as a kernel sees it. `data` is null if it is absent.
@@ -37,8 +43,13 @@ struct View {
 // Calls `visit.template operator()<type>()` for one of the two 16-bit types.
 template <class Visitor>
 auto for_16_bit_type(DType dtype, Visitor visit) {
+#ifdef SOLKERN_ONLY_TYPE  // An exported solution refuses the other, and has little time to compile.
+  static_cast<void>(dtype);
+  return visit.template operator()<DType::SOLKERN_ONLY_TYPE>();
+#else
   return dtype == DType::bfloat16 ? visit.template operator()<DType::bfloat16>()
                                   : visit.template operator()<DType::float16>();
+#endif
 }
 
 // Calls `visit.template operator()<type, depth>()`, for states of depth 64 or 128.

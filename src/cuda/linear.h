@@ -1,4 +1,4 @@
-// Linear layers: each function is one launch of the product, with its own ending.
+// Linear layers: each function is one product, with its own ending.
 #pragma once
 
 #include <span>

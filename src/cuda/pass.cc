@@ -74,8 +74,12 @@ MutableTensor Pass::take(DType dtype, const Extents& shape) {
       take<std::byte>(elements, size_of(dtype)), dtype, shape, {DeviceKind::cuda, card().index}};
 }
 
+bool Pass::chains_launches() const {
+  return card().code_capability >= 90 && tuning().choose(Knob::dependent_launch, 1) == 1;
+}
+
 void Pass::launch(const void* function, int64_t blocks, int threads, int shared_bytes,
-                  const void* params) const {
+                  int blocks_in_cluster, const void* params) const {
   if (blocks > INT32_MAX) {
     fail_argument("{}: the tensors must need fewer than 2^31 blocks on CUDA, got {}", op_, blocks);
   }
@@ -84,16 +88,20 @@ void Pass::launch(const void* function, int64_t blocks, int threads, int shared_
     check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
           "give a kernel its shared memory");
   }
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  unsigned count = 0;
   // The first launch follows the caller's work in the usual way.
-  cudaLaunchAttribute early{};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const bool may_start_early = std::exchange(follows_kernel_, true) &&
-                               card().code_capability >= 90 &&
-                               tuning().choose(Knob::dependent_launch, 1) == 1;
+  if (std::exchange(follows_kernel_, true) && chains_launches()) {
+    attributes.at(count).id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes.at(count++).val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (blocks_in_cluster > 1) {
+    attributes.at(count).id = cudaLaunchAttributeClusterDimension;
+    attributes.at(count++).val.clusterDim = {static_cast<unsigned>(blocks_in_cluster), 1, 1};
+  }
   const cudaLaunchConfig_t configuration{
-      dim3(blocks),    dim3(threads), static_cast<size_t>(shared_bytes),
-      stream_of(gpu_), &early,        may_start_early ? 1U : 0U};
+      dim3(blocks),    dim3(threads),     static_cast<size_t>(shared_bytes),
+      stream_of(gpu_), attributes.data(), count};
   void* argument = const_cast<void*>(params);
   check(cudaLaunchKernelExC(&configuration, function, &argument), "launch a kernel");
 }

@@ -31,11 +31,16 @@ class Pass {
   int64_t mark() const { return arena_.mark(); }
   void reuse_from(int64_t mark) { arena_.reuse_from(mark); }
 
+  // Not while the workspace is measured.
+  bool launches() const { return launches_; }
+  // Whether a launch may be placed while the one before it runs.
+  bool chains_launches() const;
+
   // Does nothing if there are no blocks.
   template <class Params>
   void launch(const Kernel<Params>& kernel, int64_t blocks, const Params& params) const {
     launch(reinterpret_cast<const void*>(kernel.function), blocks, kernel.threads,
-           kernel.shared_bytes, &params);
+           kernel.shared_bytes, kernel.blocks_in_cluster, &params);
   }
   void zero(void* memory, int64_t bytes) const;
 
@@ -43,7 +48,7 @@ class Pass {
   Pass(const Call& call, std::byte* workspace, bool launches);
 
   void launch(const void* function, int64_t blocks, int threads, int shared_bytes,
-              const void* params) const;
+              int blocks_in_cluster, const void* params) const;
 
   const char* op_;
   Gpu& gpu_;

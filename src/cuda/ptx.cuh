@@ -16,13 +16,18 @@ inline constexpr bool kIsHopperOrLater = true;
 inline constexpr bool kIsHopperOrLater = false;
 #endif
 
-// Every kernel starts with this. Its blocks may have been placed while the launch before it still
-// ran, so they wait for that one's results, and then let the next launch's blocks be placed.
+SOLKERN_DEVICE void wait_for_earlier_launch() {
+  if constexpr (kIsHopperOrLater) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+SOLKERN_DEVICE void let_next_launch_start() {
+  if constexpr (kIsHopperOrLater) asm volatile("griddepcontrol.launch_dependents;");
+}
+
+// Kernels start with this. Their blocks may have been placed while the launch before still ran.
 SOLKERN_DEVICE void follow_earlier_launch() {
-  if constexpr (kIsHopperOrLater) {
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-  }
+  wait_for_earlier_launch();
+  let_next_launch_start();
 }
 
 // Keeps the compiler from carrying what is computed from this around a loop, in registers.
@@ -48,6 +53,52 @@ SOLKERN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: 
 template <int kPending>
 SOLKERN_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// This and the four after it are for sm_90 and later. The barrier expects one arrival.
+SOLKERN_DEVICE void set_up_barrier(uint32_t barrier) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// The barrier's phase ends when the bytes have come.
+SOLKERN_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, uint32_t barrier) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
+SOLKERN_DEVICE void wait_for_barrier(uint32_t barrier, uint32_t parity) {
+  for (uint32_t has_ended = 0; has_ended == 0;) {
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
+        "p; }"
+        : "=r"(has_ended)
+        : "r"(barrier), "r"(parity)
+        : "memory");
+  }
+}
+
+SOLKERN_DEVICE void synchronise_cluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// From the same place in another block of the cluster.
+SOLKERN_DEVICE uint4 load_shared(const uint4& from, unsigned rank) {
+  uint32_t address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(&from)), "r"(rank));
+  uint4 r;
+  asm volatile("ld.shared::cluster.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w)
+               : "r"(address)
+               : "memory");
+  return r;
 }
 
 // The compiler would sometimes split these into words.

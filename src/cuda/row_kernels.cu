@@ -41,11 +41,12 @@ template <int kBatch, class Load>
 SOLKERN_DEVICE void store_scaled(int columns, Load load, const Rows& to, const Norms& norms,
                                  int64_t row) {
   const Scale scale(largest_magnitude<kBatch>(columns, load));
+  uint16_t* const target = to.data + row * to.stride;
   float squares = 0;
   for_each_four<kBatch>(columns, load, [&](const Four& four, int column) {
     const Four scaled = map([&](float value) { return value * scale.factor(); }, four);
     for (const float value : scaled.values) squares += value * value;
-    scaled.store(to.data, DType::float16, row * to.stride + column);
+    scaled.store(target, DType::float16, column);
   });
   squares = sum_over_lanes(squares);
   if (lane_index() != 0) return;
@@ -53,21 +54,28 @@ SOLKERN_DEVICE void store_scaled(int columns, Load load, const Rows& to, const N
   raise(norms, row, squares * reciprocal_root(squares) * scale.inverse());
 }
 
-__global__ void __launch_bounds__(kThreads) convert(const __grid_constant__ ConvertParams p) {
-  follow_earlier_launch();
-  constexpr int kBatch = 8;
-  if (own_row() >= p.rows) return;
+SOLKERN_DEVICE void convert_row(const ConvertParams& p) {
+  constexpr int kBatch = 3;
   int index = p.job_count - 1;
   while (p.jobs[index].first_row > own_row()) --index;
-  const ConvertParams::Job job = p.jobs[index];
+  const ConvertParams::Job& job = p.jobs[index];
   const int64_t row = own_row() - job.first_row;
-  const auto load = [&](int column) {
-    return Four::load(job.source, DType::float32, row * job.stride + column);
+  const auto load = [source = job.source + row * job.stride](int column) {
+    return Four::load(source, DType::float32, column);
   };
   if (job.target.data != nullptr)
     return store_scaled<kBatch>(job.columns, load, job.target, job.norms, row);
   const float largest = largest_magnitude<kBatch>(job.columns, load);
   if (lane_index() == 0) raise(job.norms, row, largest);
+}
+
+// Its registers fit beside a product's. Even when it overlaps, it must not end before the launch
+// before it does, or the one after could overtake that. One warp that waits is enough.
+__global__ void __maxnreg__(32) convert(const __grid_constant__ ConvertParams p) {
+  if (!p.overlaps) wait_for_earlier_launch();
+  let_next_launch_start();
+  if (own_row() < p.rows) convert_row(p);
+  if (own_row() == p.rows - 1) wait_for_earlier_launch();
 }
 
 // The mean is removed before the variance is summed, for rows far from zero.

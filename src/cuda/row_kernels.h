@@ -20,6 +20,7 @@ struct ConvertParams {
 
   Job jobs[23];  // A transformer block's weights, biases and context.
   int job_count;
+  bool overlaps;  // It has nothing to do with the launch before it, and need not wait for that.
   int64_t rows;
 };
 

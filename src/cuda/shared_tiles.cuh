@@ -140,18 +140,6 @@ struct StripTile {
   alignas(128) uint16_t elements[kRows * kColumns];
 };
 
-// Starts to copy an object whose size is a multiple of 16 bytes.
-template <int kThreads, class T>
-SOLKERN_DEVICE void fetch(T& to, const T& source) {
-  static_assert(sizeof(T) % 16 == 0);
-  SOLKERN_UNROLL
-  for (unsigned first = 0; first < sizeof(T); first += 16 * kThreads) {
-    const unsigned byte = first + 16 * threadIdx.x;
-    if (first + 16 * kThreads > sizeof(T) && byte >= sizeof(T)) break;
-    copy_async(shared_address(&to) + byte, reinterpret_cast<const char*>(&source) + byte);
-  }
-}
-
 // Register tiles in memory, each lane's part as 16-byte pieces that lie beside other lanes'.
 template <class Tile>
 struct Parked {
@@ -164,12 +152,13 @@ struct Parked {
     }
   }
 
-  // Only from shared memory.
-  SOLKERN_DEVICE Tile load() const {
+  // Only from shared memory: this block's, or that of the one with this rank in the cluster.
+  template <class... Rank>
+  SOLKERN_DEVICE Tile load(Rank... rank) const {
     Tile tile;
     SOLKERN_UNROLL
     for (int i = 0; i < kPieces; ++i)
-      reinterpret_cast<uint4*>(&tile)[i] = load_shared(pieces[i][lane_index()]);
+      reinterpret_cast<uint4*>(&tile)[i] = load_shared(pieces[i][lane_index()], rank...);
     return tile;
   }
 

@@ -16,22 +16,28 @@ struct KnobNames {
   std::span<const std::string_view> options;  // In the order of the kernel's own table.
 };
 
-constexpr std::array kDeltaColumns = {"32"sv, "64"sv, "128"sv};
-constexpr std::array kSsdPanels = {"1"sv, "2"sv, "4"sv, "8"sv};
-constexpr std::array kMlaTiles = {"32x2"sv, "16x3"sv};
-constexpr std::array kMlaBlocks = {"1"sv, "2"sv, "3"sv};
-constexpr std::array kGemmTiles = {"64x64"sv, "128x128"sv, "128x256"sv};
-constexpr std::array kAttentionKeys = {"64"sv, "80"sv};
+constexpr std::array kDeltaColumnNames = {"32"sv, "64"sv, "128"sv};
+constexpr std::array kSsdPanelNames = {"1"sv, "2"sv, "4"sv, "8"sv};
+constexpr std::array kMlaTileNames = {"32x2"sv, "16x3"sv};
+constexpr std::array kMlaBlockNames = {"1"sv, "2"sv, "3"sv};
+constexpr std::array kMlaMergeNames = {"launch"sv, "cluster"sv};
+constexpr std::array kGemmTileNames = {"64x64"sv,    "128x128"sv,  "128x256"sv, "wgmma128"sv,
+                                       "wgmma256"sv, "tcgen128"sv, "tcgen256"sv};
+constexpr std::array kSplitNames = {"1"sv, "2"sv, "3"sv, "4"sv, "6"sv, "8"sv, "16"sv};
+constexpr std::array kAttentionKeyNames = {"64"sv, "80"sv};
 constexpr std::array kOffOrOn = {"off"sv, "on"sv};
 
-constexpr std::array<KnobNames, kKnobs> kNames = {{{"delta_columns", kDeltaColumns},
-                                                   {"ssd_panels", kSsdPanels},
-                                                   {"mla_tile", kMlaTiles},
-                                                   {"mla_blocks", kMlaBlocks},
-                                                   {"projection_tile", kGemmTiles},
-                                                   {"gated_tile", kGemmTiles},
-                                                   {"residual_tile", kGemmTiles},
-                                                   {"attention_keys", kAttentionKeys},
+constexpr std::array<KnobNames, kKnobs> kNames = {{{"delta_columns", kDeltaColumnNames},
+                                                   {"ssd_panels", kSsdPanelNames},
+                                                   {"mla_tile", kMlaTileNames},
+                                                   {"mla_blocks", kMlaBlockNames},
+                                                   {"mla_merge", kMlaMergeNames},
+                                                   {"projection_tile", kGemmTileNames},
+                                                   {"gated_tile", kGemmTileNames},
+                                                   {"residual_tile", kGemmTileNames},
+                                                   {"residual_splits", kSplitNames},
+                                                   {"attention_keys", kAttentionKeyNames},
+                                                   {"late_conversion", kOffOrOn},
                                                    {"dependent_launch", kOffOrOn}}};
 
 size_t find_knob(std::string_view name) {

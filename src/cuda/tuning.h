@@ -15,10 +15,13 @@ enum class Knob {
   ssd_panels,
   mla_tile,
   mla_blocks,
+  mla_merge,
   projection_tile,
   gated_tile,
   residual_tile,
+  residual_splits,
   attention_keys,
+  late_conversion,
   dependent_launch,
 };
 inline constexpr size_t kKnobs = static_cast<size_t>(Knob::dependent_launch) + 1;

@@ -77,6 +77,26 @@ TEST_P(GatedMlp, IsRightInEveryConfiguration) {
   }
 }
 
+// Whole groups of outputs, as TMA needs, in tiles that are all ragged. With two multiprocessors one
+// pair of blocks takes every tile. With many, the inputs are split.
+TEST_P(GatedMlp, IsRightWithEveryMainLoop) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    for (const auto& [multiprocessors, tokens] : {std::pair{2, 270}, {64, 20}}) {
+      use_threads(multiprocessors);
+      const GatedMlpArgs args =
+          make(format,
+               {.tokens = tokens, .width = 72, .hidden = 416, .outputs = 272, .has_biases = true});
+      const reference::Array expected =
+          reference::gated_mlp(args, reference::consecutive(0, tokens));
+      with_every_setting([&] {
+        fill(args.output, kNaN);
+        run(args);
+        EXPECT_TRUE(is_close(args.output, expected, format.bound)) << format << tokens;
+      });
+    }
+  }
+}
+
 TEST_P(GatedMlp, TakesAWidthThatIsNoMultipleOfEight) {
   for (const NumberFormat& format : formats()) {
     for (const int64_t tokens : {1, 13}) {

@@ -68,7 +68,7 @@ TEST_P(MlaDecode, TakesAnyHeadsAndPageSize) {
 }
 
 TEST_P(MlaDecode, IsRightInEveryConfiguration) {
-  use_threads(2);
+  use_threads(12);  // Room for a cluster for each sequence.
   for (const DType dtype : dtypes()) {
     with_every_setting([&] { expect_right(make(dtype, {400, 3, 70})); });
     expect_right(make(dtype, {108}));

@@ -88,7 +88,7 @@ TEST_P(TransformerBlock, TakesAnySizes) {
 TEST_P(TransformerBlock, IsRightInEveryConfiguration) {
   for (const NumberFormat& format : formats()) {
     with_every_setting(
-        [&] { expect_right(make(format, {.batch = 1, .tokens = 250, .heads = 1}), format); });
+        [&] { expect_right(make(format, {.batch = 1, .tokens = 140, .heads = 4}), format); });
     for (const int64_t size : {40, 64, 80, 128}) {
       expect_right(make(format, {.batch = 1, .tokens = 250, .heads = 1, .head_size = size}),
                    format);

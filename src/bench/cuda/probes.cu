@@ -46,6 +46,8 @@ __global__ void hold() {
 }  // namespace
 
 double queue_products(const Gpu& gpu, int rounds, void* sink) {
+  if (const double operations = queue_native_products(gpu, rounds, sink); operations > 0)
+    return operations;
   const auto blocks = static_cast<int>(2 * gpu.card.multiprocessors);
   products<<<blocks, kThreads, 0, stream_of(gpu)>>>(rounds, static_cast<float*>(sink));
   check(cudaGetLastError(), "measure the peak rate");

@@ -7,6 +7,7 @@
 // registers and each result is the next product's left operand. A block's warps share only what
 // they read. Each chunk has two phases, and what one phase reads is fetched during the other. With
 // alike keys U is a small difference of large terms, so its products have split operands.
+#include "cuda/object_copy.cuh"
 #include "cuda/store.cuh"
 #include "ops/gated_delta_rule/cuda_state.cuh"
 
@@ -28,6 +29,7 @@ class Scan {
     SwizzledTile<kChunk, kColumns> v;
     PreparedChunk::Factors factors[2];
     PreparedChunk::Triangles triangles;
+    ObjectCopy<kThreads> prepared_copy;  // Of the factors and the triangles in turn.
   };
 
   SOLKERN_DEVICE Scan(const Params& p, const DeltaTask& task, DeltaState<kKeySize>& state)
@@ -35,6 +37,7 @@ class Scan {
 
   SOLKERN_DEVICE void run() {
     const auto chunks = static_cast<int>((sequence_.length + kChunk - 1) / kChunk);
+    shared().prepared_copy.set_up();
     fetch_inputs(0);
     state_.load(p_, task_);
     for (int chunk = 0; chunk < chunks; ++chunk) {
@@ -42,8 +45,9 @@ class Scan {
       const auto& k = shared().k[chunk % 2];
       const bool is_last = chunk + 1 == chunks;
 
-      finish_copies();
-      fetch<kThreads>(shared().triangles, sequence_.prepared(p_, chunk, task_.head).triangles);
+      shared().prepared_copy.template wait_with_others<0>();
+      shared().prepared_copy.start(shared().triangles,
+                                   sequence_.prepared(p_, chunk, task_.head).triangles);
       commit_copies();
       Tokens recalled;
       Tokens output;
@@ -52,7 +56,7 @@ class Scan {
       Split u[kBlocksInChunk];
       form_residuals(factors, recalled, u);
 
-      finish_copies();
+      shared().prepared_copy.template wait_with_others<1>();
       if (!is_last) fetch_inputs(opaque(chunk + 1));
       solve_and_store_output(opaque(chunk), factors, u, output);
       if (!is_last || p_.final_state.data != nullptr) update_state(factors, k, u);
@@ -62,17 +66,13 @@ class Scan {
  private:
   static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
 
-  static SOLKERN_DEVICE void finish_copies() {
-    wait_for_copies<0>();
-    __syncthreads();
-  }
-
   SOLKERN_DEVICE void fetch_inputs(int chunk) const {
     shared().k[chunk % 2].template fetch<kThreads>(sequence_.rows(p_.k, chunk, task_.key_head));
     shared().q.template fetch<kThreads>(sequence_.rows(p_.q, chunk, task_.key_head));
     shared().v.template fetch<kThreads>(
         sequence_.rows(p_.v, chunk, task_.head, task_.first_column));
-    fetch<kThreads>(shared().factors[chunk % 2], sequence_.prepared(p_, chunk, task_.head).factors);
+    shared().prepared_copy.start(shared().factors[chunk % 2],
+                                 sequence_.prepared(p_, chunk, task_.head).factors);
     commit_copies();
     // The first pass left the rest in L2, but v comes from memory and needs a whole chunk's lead.
     const GlobalRows later = sequence_.rows(p_.v, chunk + 1, task_.head, task_.first_column);

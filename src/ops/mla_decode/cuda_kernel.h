@@ -28,18 +28,20 @@ struct MlaKernelParams {
   View<1> kv_indices;
   View<1> kv_lens;
   Results results;
-  // Two for each part: for the sequence that it continues, and for one that it leaves unfinished.
-  Results partial;
-  Span* spans;  // [B]
   int64_t batch;
   int64_t pages;
   int table_size;  // Of kv_indices.
   int page_size;
   int heads;
   int head_groups;
-  int parts;
   float scale;  // To logits in base 2.
   bool has_aligned_cache;
+
+  // A cluster needs none of these.
+  int parts = 0;
+  // Two for each part: for the sequence that it continues, and for one that it leaves unfinished.
+  Results partial{};
+  Span* spans = nullptr;  // [B]
 };
 
 struct MlaTile {
@@ -52,5 +54,8 @@ inline constexpr std::array<MlaTile, 2> kMlaTiles = {{{32, 2}, {16, 3}}};
 Kernel<MlaKernelParams> mla_attend_kernel(DType dtype, size_t tile);
 // One block for each sequence and head.
 Kernel<MlaKernelParams> mla_merge_kernel(DType dtype);
+// Does the work of both. One cluster for each sequence and group of heads.
+inline constexpr int kMlaBlocksInCluster = 8;
+Kernel<MlaKernelParams> mla_cluster_kernel(DType dtype);
 
 }  // namespace solkern::cuda

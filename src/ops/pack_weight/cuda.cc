@@ -13,7 +13,7 @@ std::shared_ptr<std::byte> pack_weight_cuda(const Call& call, const Tensor& weig
   Pass::run(call, [&](Pass& pass) {
     Conversion conversion(pass, weight.dtype(), 0);
     conversion.pack(weight, layout);
-    conversion.finish();
+    conversion.start_batch();
   });
   return memory;
 }

@@ -1,5 +1,6 @@
 // Each LayerNorm writes the next product's operand, and each of the three steps ends in a product
-// that adds to the residual stream, which stays float32.
+// that adds to the residual stream, which stays float32. Each step's weights are converted during
+// the projections of the step before.
 #include "cuda/attention.h"
 #include "cuda/staging.h"
 #include "ops/transformer_block/params.h"
@@ -14,14 +15,15 @@ void launch(Pass& pass, const TransformerBlockParams& params) {
   if (rows == 0) return;
   const TransformerBlockArgs& args = params.args;
   Conversion conversion(pass, args.x.dtype(), 3 * params.batch + rows);
-  // What is needed first is converted last, so that it is still in L2.
-  const Weights down = conversion.add(args.down);
-  const Weights gate = conversion.add(args.gate);
-  const Weights up = conversion.add(args.up);
+  AttentionLayer self_attention(pass, conversion, args.self_attention, params.batch);
+  conversion.end_batch();
   AttentionLayer cross_attention(pass, conversion, args.cross_attention, params.batch);
   const Activations context = conversion.add(args.context, params.context_tokens);
-  AttentionLayer self_attention(pass, conversion, args.self_attention, params.batch);
-  conversion.finish();
+  conversion.end_batch();
+  const Weights gate = conversion.add(args.gate);
+  const Weights up = conversion.add(args.up);
+  const Weights down = conversion.add(args.down);
+  conversion.start_batch();
 
   Activations normalised = conversion.take(rows, params.width);
   const auto normalise = [&](const Tensor& x, const LayerNorm& norm, int64_t rows_in_group) {
