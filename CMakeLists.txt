@@ -82,15 +82,19 @@ if(SOLKERN_BUILD_COMMAND)
   set(bench_cuda_sources src/bench/cuda_absent.cc)
   if(SOLKERN_HAS_CUDA)
     file(GLOB bench_cuda_sources CONFIGURE_DEPENDS src/bench/cuda/*.cc src/bench/cuda/*.cu)
+    solkern_compile_for_own_instructions(solkern_native_peak src/bench/cuda/native/products.cu 90 100)
+    list(APPEND bench_cuda_sources ${solkern_native_peak})
   endif()
   solkern_compile_cpu_kernels(solkern_peaks src/bench/peaks_cpu.cc)
   add_library(solkern_bench STATIC ${bench_sources} ${bench_cuda_sources} ${solkern_peaks})
   target_link_libraries(solkern_bench PUBLIC solkern_static nlohmann_json::nlohmann_json
                         PRIVATE solkern_cuda_options ${CMAKE_DL_LIBS})
 
+  add_subdirectory(src/solution)
+
   file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc)
   add_library(solkern_cli OBJECT ${command_sources})
-  target_link_libraries(solkern_cli PUBLIC solkern_bench PRIVATE CLI11::CLI11)
+  target_link_libraries(solkern_cli PUBLIC solkern_bench solkern_solution PRIVATE CLI11::CLI11)
   # Nothing here is hot, and its header-only libraries are slow to compile.
   set_target_properties(solkern_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(solkern_cli PRIVATE -O0)

@@ -10,7 +10,7 @@ GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/
 # A first build compiles CUDA only for a GPU that is present. A later one keeps what it has.
 FIRST_FLAGS = $(if $(GPUS),-DSOLKERN_GPUS='$(GPUS)',-DSOLKERN_CUDA=OFF)
 SIMULATOR_FLAGS = -DSOLKERN_CUDA=ON -DSOLKERN_SIMULATOR=ON -DSOLKERN_GPUS='80 90 100 $(GPUS)'
-SOURCES = git ls-files -co --exclude-standard '*.cc' '*.h' '*.cu' '*.cuh'
+SOURCES = git ls-files -co --exclude-standard '*.cc' '*.h' '*.cu' '*.cuh' '*.inc'
 VENV = build/venv
 TEST_FLAGS = -DSOLKERN_BUILD_TESTS=ON $(SIMULATOR_FLAGS) -DSOLKERN_PYTHON=ON \
              -DPython_EXECUTABLE='$(CURDIR)/$(VENV)/bin/python'

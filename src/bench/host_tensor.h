@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/adapters/adapter.h"
 #include "core/buffer.h"
 #include "solkern/tensor.h"
 
@@ -42,7 +43,6 @@ class HostTensor {
 };
 
 using Tensors = std::map<std::string, HostTensor, std::less<>>;
-using Views = std::map<std::string, MutableTensor, std::less<>>;
 
 Views views_of(const Tensors& tensors);
 

@@ -109,7 +109,6 @@ Extents shape_of(const TensorSpec& spec, const Sizes& sizes);
 double tensor_bytes(const Problem& problem, const Sizes& sizes);
 
 // For problems' adapters.
-float scalar(const Views& tensors, const std::string& name);
 inline double size(const Sizes& sizes, const std::string& name) {
   return static_cast<double>(sizes.at(name));
 }

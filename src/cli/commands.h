@@ -12,5 +12,6 @@ void add_list_command(CLI::App& app);
 void add_check_command(CLI::App& app, ExitStatus& status);
 void add_bench_command(CLI::App& app, ExitStatus& status);
 void add_run_command(CLI::App& app);
+void add_export_command(CLI::App& app);
 
 }  // namespace solkern::cli

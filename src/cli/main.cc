@@ -32,6 +32,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
   add_check_command(app, status);
   add_bench_command(app, status);
   add_run_command(app);
+  add_export_command(app);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) fail_argument("a command is required; see solkern --help");

@@ -1,3 +1,5 @@
+#include "bench/adapters/gated_delta_rule.h"
+
 #include "bench/problems/problems.h"
 #include "reference/reference.h"
 
@@ -6,21 +8,8 @@ namespace {
 
 constexpr int64_t kMostTokens = 8192;  // That the reference computes.
 
-// The benchmark's inputs have heads before tokens.
-GatedDeltaRuleArgs arguments(const Views& tensors) {
-  return {.q = tensors.at("query").transposed(1, 2),
-          .k = tensors.at("key").transposed(1, 2),
-          .v = tensors.at("value").transposed(1, 2),
-          .g = tensors.at("g").transposed(1, 2),
-          .beta = tensors.at("beta").transposed(1, 2),
-          .scale = scalar(tensors, "scale"),
-          .l2_norm = true,
-          .variant = DeltaRuleVariant::benchmark,
-          .output = tensors.at("output")};
-}
-
 std::vector<Expected> expect(const Views& tensors, Random random) {
-  const GatedDeltaRuleArgs all = arguments(tensors);
+  const GatedDeltaRuleArgs all = gated_delta_rule_arguments(tensors);
   const Extents& shape = all.q.shape();
   return {expect_items(random.sample(kMostTokens / shape[1], shape[0]), [&](int64_t item) {
     GatedDeltaRuleArgs one = all;
@@ -36,7 +25,8 @@ double reference_bytes(const Sizes& s) {
 }
 
 BoundCall bind(const Views& tensors) {
-  return bind_call(arguments(tensors), gated_delta_rule, gated_delta_rule_workspace_size);
+  return bind_call(gated_delta_rule_arguments(tensors), gated_delta_rule,
+                   gated_delta_rule_workspace_size);
 }
 
 double flops(const Sizes& s) {

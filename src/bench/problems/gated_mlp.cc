@@ -1,3 +1,5 @@
+#include "bench/adapters/gated_mlp.h"
+
 #include "bench/problems/problems.h"
 #include "core/views.h"
 #include "reference/reference.h"
@@ -7,19 +9,8 @@ namespace {
 
 constexpr int64_t kMostRows = 256;  // That the reference computes.
 
-GatedMlpArgs arguments(const Views& tensors) {
-  const Tensor gate_up = tensors.at("gate_up_weight");
-  const int64_t hidden = gate_up.shape()[0] / 2;
-  return {.x = tensors.at("hidden_states"),
-          .gate = {gate_up.sliced(0, 0, hidden)},
-          .up = {gate_up.sliced(0, hidden, 2 * hidden)},
-          .down = {tensors.at("down_weight")},
-          .precision = Precision::high,
-          .output = tensors.at("output")};
-}
-
 std::vector<Expected> expect(const Views& tensors, Random random) {
-  const GatedMlpArgs args = arguments(tensors);
+  const GatedMlpArgs args = gated_mlp_arguments(tensors);
   const std::vector<int64_t> rows = random.sample(kMostRows, row_count(args.x));
   return {{rows, reference::gated_mlp(args, rows)}};
 }
@@ -31,7 +22,7 @@ double flops(const Sizes& s) {
 double reference_bytes(const Sizes& /*sizes*/) { return 100e3 * kMostRows; }
 
 BoundCall bind(const Views& tensors) {
-  return bind_call(arguments(tensors), gated_mlp, gated_mlp_workspace_size);
+  return bind_call(gated_mlp_arguments(tensors), gated_mlp, gated_mlp_workspace_size);
 }
 
 std::vector<Case> cases() {

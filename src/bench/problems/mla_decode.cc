@@ -1,3 +1,5 @@
+#include "bench/adapters/mla_decode.h"
+
 #include <numeric>
 
 #include "bench/problems/problems.h"
@@ -6,18 +8,6 @@
 
 namespace solkern::bench {
 namespace {
-
-MlaDecodeArgs arguments(const Views& tensors) {
-  return {.q_nope = tensors.at("q_nope"),
-          .q_pe = tensors.at("q_pe"),
-          .ckv_cache = tensors.at("ckv_cache"),
-          .kpe_cache = tensors.at("kpe_cache"),
-          .kv_indptr = tensors.at("kv_indptr"),
-          .kv_indices = tensors.at("kv_indices"),
-          .sm_scale = scalar(tensors, "sm_scale"),
-          .output = tensors.at("output"),
-          .lse = tensors.at("lse")};
-}
 
 // Lengths are uneven, and one sequence is five times as long as the others' average.
 void draw_lengths(Random& random, int64_t tokens, const HostTensor& kv_indptr) {
@@ -60,7 +50,7 @@ std::string object_to_sizes(const Sizes& sizes) {
 }
 
 std::vector<Expected> expect(const Views& tensors, Random /*random*/) {
-  reference::AttentionResult result = reference::mla_decode(arguments(tensors));
+  reference::AttentionResult result = reference::mla_decode(mla_decode_arguments(tensors));
   return {Expected::whole(std::move(result.output)), Expected::whole(std::move(result.lse))};
 }
 
@@ -69,7 +59,7 @@ double reference_bytes(const Sizes& s) {
 }
 
 BoundCall bind(const Views& tensors) {
-  return bind_call(arguments(tensors), mla_decode, mla_decode_workspace_size);
+  return bind_call(mla_decode_arguments(tensors), mla_decode, mla_decode_workspace_size);
 }
 
 double flops(const Sizes& s) { return 34816 * size(s, "num_kv_indices"); }

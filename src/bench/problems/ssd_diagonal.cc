@@ -1,3 +1,5 @@
+#include "bench/adapters/ssd_diagonal.h"
+
 #include <numeric>
 
 #include "bench/problems/problems.h"
@@ -8,22 +10,13 @@ namespace {
 
 constexpr int64_t kMostChunks = 64;  // That the reference computes.
 
-// Despite its name, the benchmark uses A_cumsum as each step's log decay.
-SsdDiagonalArgs arguments(const Views& tensors) {
-  return {.x = tensors.at("hidden_states"),
-          .a = tensors.at("A_cumsum"),
-          .b = tensors.at("B"),
-          .c = tensors.at("C"),
-          .output = tensors.at("Y_diag")};
-}
-
 void draw_running_sum(Random& random, reference::Row row) {
   uniform(-0.1, 0)(random, row);
   std::partial_sum(row.begin(), row.end(), row.begin());
 }
 
 std::vector<Expected> expect(const Views& tensors, Random random) {
-  const SsdDiagonalArgs all = arguments(tensors);
+  const SsdDiagonalArgs all = ssd_diagonal_arguments(tensors);
   const int64_t chunks = all.x.shape()[1];
   return {expect_items(random.sample(kMostChunks, all.x.shape()[0] * chunks), [&](int64_t index) {
     const auto one_chunk = [&](const Tensor& tensor, int chunk_axis) {
@@ -40,7 +33,7 @@ std::vector<Expected> expect(const Views& tensors, Random random) {
 double reference_bytes(const Sizes& /*sizes*/) { return 12e6 * kMostChunks; }
 
 BoundCall bind(const Views& tensors) {
-  return bind_call(arguments(tensors), ssd_diagonal, ssd_diagonal_workspace_size);
+  return bind_call(ssd_diagonal_arguments(tensors), ssd_diagonal, ssd_diagonal_workspace_size);
 }
 
 double flops(const Sizes& s) { return 84.5e6 * size(s, "batch_size") * size(s, "num_chunks"); }

@@ -1,3 +1,5 @@
+#include "bench/adapters/transformer_block.h"
+
 #include "bench/problems/problems.h"
 #include "core/text.h"
 #include "reference/reference.h"
@@ -6,40 +8,6 @@ namespace solkern::bench {
 namespace {
 
 constexpr DType kType = DType::float32;
-constexpr int64_t kHeadSize = 24;
-
-LayerNorm norm_arguments(const Views& tensors, const std::string& name) {
-  return {tensors.at(name + "_weight"), tensors.at(name + "_bias")};
-}
-
-Attention attention_arguments(const Views& tensors, const std::string& name) {
-  const Tensor query = tensors.at(name + "_to_q_weight");
-  return {.heads = query.shape()[0] / kHeadSize,
-          .query = {query},
-          .key = {tensors.at(name + "_to_k_weight")},
-          .value = {tensors.at(name + "_to_v_weight")},
-          .out = {tensors.at(name + "_to_out_weight"), tensors.at(name + "_to_out_bias")}};
-}
-
-TransformerBlockArgs arguments(const Views& tensors) {
-  const Tensor weight = tensors.at("ff_linear1_weight");
-  const Tensor bias = tensors.at("ff_linear1_bias");
-  const int64_t hidden = weight.shape()[0] / 2;
-  return {.x = tensors.at("hidden_states"),
-          .context = tensors.at("encoder_hidden_states"),
-          .norm1 = norm_arguments(tensors, "norm1"),
-          .self_attention = attention_arguments(tensors, "attn1"),
-          .norm2 = norm_arguments(tensors, "norm2"),
-          .cross_attention = attention_arguments(tensors, "attn2"),
-          .norm3 = norm_arguments(tensors, "norm3"),
-          .gate = {weight.sliced(0, hidden, 2 * hidden), bias.sliced(0, hidden, 2 * hidden)},
-          .up = {weight.sliced(0, 0, hidden), bias.sliced(0, 0, hidden)},
-          .down = {tensors.at("ff_linear2_weight"), tensors.at("ff_linear2_bias")},
-          .activation = Activation::gelu_tanh,
-          .norm_eps = scalar(tensors, "norm_eps"),
-          .precision = Precision::high,
-          .output = tensors.at("output")};
-}
 
 std::vector<TensorSpec> inputs() {
   std::vector<TensorSpec> specs = {
@@ -49,7 +17,7 @@ std::vector<TensorSpec> inputs() {
     specs.push_back({format_text("norm{}_weight", n), kType, {"width"}, constant(1)});
     specs.push_back({format_text("norm{}_bias", n), kType, {"width"}, constant(0)});
   };
-  const Dimension inner("heads", kHeadSize);
+  const Dimension inner("heads", kBlockHeadSize);
   for (const int n : {1, 2}) {
     add_norm(n);
     const Dimension source = n == 1 ? "width" : "context_width";
@@ -72,7 +40,7 @@ std::vector<TensorSpec> inputs() {
 std::vector<Expected> expect(const Views& tensors, Random random) {
   constexpr int64_t kMostTokens = 1024;
   constexpr int64_t kMostRows = 128;
-  const TransformerBlockArgs args = arguments(tensors);
+  const TransformerBlockArgs args = transformer_block_arguments(tensors);
   const int64_t tokens = args.x.shape()[1];
   const std::vector<int64_t> items =
       random.sample(std::min<int64_t>(kMostTokens / tokens, 4), args.x.shape()[0]);
@@ -87,7 +55,7 @@ std::vector<Expected> expect(const Views& tensors, Random random) {
 
 double flops(const Sizes& s) {
   const double width = size(s, "width");
-  const double inner = size(s, "heads") * kHeadSize;
+  const double inner = size(s, "heads") * kBlockHeadSize;
   const double tokens = size(s, "spatial_seq_len");
   const double context = size(s, "encoder_seq_len");
   const double for_token =
@@ -101,7 +69,8 @@ double reference_bytes(const Sizes& s) {
 }
 
 BoundCall bind(const Views& tensors) {
-  return bind_call(arguments(tensors), transformer_block, transformer_block_workspace_size);
+  return bind_call(transformer_block_arguments(tensors), transformer_block,
+                   transformer_block_workspace_size);
 }
 
 std::vector<Case> cases() {
