@@ -50,6 +50,8 @@ class Decay {
     }
   }
 
+  bool never_rises() const { return never_rises_; }
+
   // Calls emit(i, j, first, second) with row i's strip at column j. Above the diagonal it is 1.
   template <class Emit>
   HWY_INLINE void for_each_strip_row(Emit emit) const {

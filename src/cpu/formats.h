@@ -55,6 +55,16 @@ using Bfloat16 = Float32;
 #endif
 static_assert(has_bfloat16_dot(kIsa) == (Bfloat16::kDepth == 2));
 
+// For a kernel that reads words of two bfloat16 elements in place, but multiplies in float32. A
+// shift or a mask costs less than a wider copy's way through L2.
+struct WidenedBfloat16 {
+  static HWY_INLINE Vector element(Vector words, bool is_second) {
+    const auto bits = hn::BitCast(kInt32, words);
+    return hn::BitCast(
+        kFloat, is_second ? hn::And(bits, hn::Set(kInt32, -65536)) : hn::ShiftLeft<16>(bits));
+  }
+};
+
 // Integers, with int32 sums. The caller scales the operands so that neither overflows, and passes
 // the pack functions values with kRoundingBias already added.
 struct Int16 {

@@ -36,10 +36,17 @@ struct BlockProduct {
       Tile<kTallRows> tile;
       const LeftRows rows_here{left + row * kBlockWords, kBlockWords};
       const Word* next_rows = left + (row + kTallRows) * kBlockWords;
-      for (int64_t word = 0; word < words; ++word) {
-        prefetch(next_rows + word * kTallRows);
-        tile.template step<Format>(rows_here, RightRows{weights.words, kPanel}, word);
+      const RightRows columns{weights.words, kPanel};
+      int64_t word = 0;
+      for (; word + kUnrolledSteps <= words; word += kUnrolledSteps) {
+        SOLKERN_UNROLL
+        for (int i = 0; i < kUnrolledSteps * kTallRows; i += kCacheLine / sizeof(Word))
+          prefetch(next_rows + word * kTallRows + i);
+        SOLKERN_UNROLL
+        for (int i = 0; i < kUnrolledSteps; ++i)
+          tile.template step<Format>(rows_here, columns, word + i);
       }
+      for (; word < words; ++word) tile.template step<Format>(rows_here, columns, word);
       float* to = sums + row * stride;
       const float* start = bias != nullptr ? bias : to;
       tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {

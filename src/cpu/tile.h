@@ -12,6 +12,8 @@ namespace solkern::cpu::HWY_NAMESPACE {
 inline constexpr int kPanelVectors = kRegisters / 8;
 inline constexpr int64_t kPanel = kPanelVectors * kLanes;
 inline constexpr int kTallRows = 6;
+// With 16 registers a step is so short that a loop's own instructions count.
+inline constexpr int kUnrolledSteps = kRegisters == 16 ? 4 : 1;
 
 // A left operand gives one word of one row, in every lane.
 struct LeftRows {
@@ -53,6 +55,7 @@ class Tile {
   // Adds left · right, summed over `words`.
   template <class Format, class Left, class Right>
   HWY_INLINE void multiply_add(const Left& left, const Right& right, int64_t words) {
+#pragma GCC unroll kUnrolledSteps
     for (int64_t word = 0; word < words; ++word) step<Format>(left, right, word);
   }
 

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -84,6 +86,15 @@ TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
     }
     expect_right(make(dtype, {}, uniform(-1e4, 0)));
   }
+}
+
+TEST_P(SsdDiagonal, KeepsAHugeTokenThatHasAlmostDecayed) {
+  const SsdDiagonalArgs args = make(DType::bfloat16, {}, constant(-2));
+  fill(only(args.x, 2, 9), 1e30);  // After 32 steps it is still 160 times the rest.
+  run(args);
+  const std::vector<double> later = values_of(only(args.output, 2, 9 + 32));
+  EXPECT_GT(std::inner_product(later.begin(), later.end(), later.begin(), 0.0) / std::ssize(later),
+            1e5);
 }
 
 TEST_P(SsdDiagonal, FollowsRisingDecay) {

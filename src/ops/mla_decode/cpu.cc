@@ -91,8 +91,12 @@ namespace solkern {
 template <>
 size_t mla_decode_cpu<Isa::SOLKERN_ISA>(const Call& call, const MlaDecodeParams& params) {
   using namespace cpu::HWY_NAMESPACE;
-  return params.args.q_nope.dtype() == DType::bfloat16 ? call.launch<MlaDecode<Bfloat16>>(params)
-                                                       : call.launch<MlaDecode<Float32>>(params);
+  const MlaDecodeArgs& args = params.args;
+  if (args.q_nope.dtype() != DType::bfloat16) return call.launch<MlaDecode<Float32>>(params);
+  const bool has_plain_rows = args.ckv_cache.strides()[2] == 1 && args.kpe_cache.strides()[2] == 1;
+  using InPlace = std::conditional_t<Bfloat16::kDepth == 1, WidenedBfloat16, Bfloat16>;
+  return has_plain_rows ? call.launch<MlaDecode<InPlace>>(params)
+                        : call.launch<MlaDecode<Bfloat16>>(params);
 }
 
 }  // namespace solkern

@@ -32,18 +32,23 @@ struct MlaResult {
   float* lse;
 };
 
-template <class Format>
+// `Rows` is the format in which cache rows are read.
+template <class Rows>
 class MlaAttention {
+  static constexpr bool kWidens = std::is_same_v<Rows, WidenedBfloat16>;
+  using Format = std::conditional_t<kWidens, Float32, Rows>;
+
  public:
   MlaAttention(Arena& arena, const MlaDecodeParams& params)
       : p_(params),
         heads_(round_up(params.heads, kLanes)),
-        in_place_(is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache)),
+        in_place_(kWidens ||
+                  (is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache))),
         maximum_(arena.take<float>(heads_)),
         sum_(arena.take<float>(heads_)),
         correction_(arena.take<float>(heads_)),
         inverse_sum_(arena.take<float>(heads_)),
-        logits_(arena.take<float>(kBlock, kLanes)),
+        logits_(arena.take<float>(kBlock, heads_)),
         probabilities_(arena.take<Word>(words_for<Format>(kBlock), heads_)),
         q_(arena.take<Word>(kKeyWords, heads_)),
         staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
@@ -56,11 +61,12 @@ class MlaAttention {
     std::fill_n(sum_, heads_, 0.0F);
     for (int64_t start = segment.begin; start < segment.end; start += kBlock) {
       const int64_t tokens = std::min(kBlock, segment.end - start);
-      find_rows(tokens);
-      for (int64_t head = 0; head < heads_; head += kLanes) {
-        multiply_keys_by_queries(tokens, head);
-        update_softmax(tokens, head);
+      stream.take(tokens, ckv_, kpe_);
+      for (int64_t token = 0; token < tokens; token += kKeyRows) {
+        ready_rows(token, tokens);
+        for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
       }
+      for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
       add_values(tokens, start == segment.begin, start + tokens == segment.end, result.output);
     }
     if (segment.begin == segment.end) std::fill_n(result.output, heads_ * kMlaOutputStride, 0.0F);
@@ -123,25 +129,36 @@ class MlaAttention {
       pack_left<Format>(from, rows, depth, staged_, kKeyWords);
       words = matrix_of(staged_, kKeyWords);
     }
+    for (int64_t row = 0; row < rows && kWidens; ++row) {
+      for (int64_t i = 0; i < depth; i += kLanes) {  // The order in which word_pairs gives them.
+        Word* at = staged_ + row * kKeyWords + i;
+        store(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(load(at)), at);
+      }
+    }
     transpose(reinterpret_cast<const double*>(words.data), words.row_bytes / kPairBytes, rows,
               words_for<Format>(depth) / 2, reinterpret_cast<double*>(to), kLanes);
   }
 
-  void find_rows(int64_t tokens) {
-    stream_->take(tokens, ckv_, kpe_);
-    for (int64_t token = 0; token < tokens && !in_place_; ++token) {
-      stream_->catch_up(tokens - token);
+  // Makes a tile's rows operands. Doing it a tile at a time gives the later ones time to arrive.
+  void ready_rows(int64_t first, int64_t tokens) {
+    stream_->catch_up(tokens - first);
+    for (int64_t token = first; token < first + kKeyRows; ++token) {
+      if (token >= tokens) {  // It repeats the last token, so that no other memory is read.
+        ckv_[token] = ckv_[tokens - 1];
+        kpe_[token] = kpe_[tokens - 1];
+        continue;
+      }
+      // By now the rows have left L1, and the hardware cannot guess where the next ones start.
+      prefetch(kpe_[token]);
+      prefetch(kpe_[token] + kCacheLine);
+      prefetch(ckv_[std::min(token + kKeyRows, tokens - 1)]);
+      if (in_place_) continue;
       Word* row = staged_ + token * kKeyWords;
       pack_left<Format>(cache_row(p_.args.ckv_cache, ckv_[token]), 1, kLatent, row, 0);
       pack_left<Format>(cache_row(p_.args.kpe_cache, kpe_[token]), 1, kRotary, row + kLatentWords,
                         0);
       ckv_[token] = reinterpret_cast<const std::byte*>(row);
       kpe_[token] = reinterpret_cast<const std::byte*>(row + kLatentWords);
-    }
-    // Tiles are filled up with the last token, so that no other memory is read.
-    for (int64_t token = tokens; token < round_up(tokens, kKeyRows); ++token) {
-      ckv_[token] = ckv_[tokens - 1];
-      kpe_[token] = kpe_[tokens - 1];
     }
   }
 
@@ -153,38 +170,31 @@ class MlaAttention {
     for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
     return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
       double bits;  // The cache need not be aligned to it.
-      std::memcpy(&bits, held[row] + pair * sizeof(bits), sizeof(bits));
-      return hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
+      std::memcpy(&bits, held[row] + (kWidens ? pair >> 1 : pair) * sizeof(bits), sizeof(bits));
+      const Vector words = hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
+      return kWidens ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
     };
   }
 
-  HWY_NOINLINE void multiply_keys_by_queries(int64_t tokens, int64_t head) const {
+  HWY_NOINLINE void multiply_keys_by_queries(int64_t token, int64_t head) const {
     const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
     const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
-    for (int64_t token = 0; token < tokens; token += kKeyRows) {
-      stream_->catch_up(tokens - token);
-      // By now the rows have left L1, and the hardware cannot guess where the next ones start.
-      for (int64_t row = token; row < token + kKeyRows; ++row) {
-        prefetch(kpe_[row]);
-        prefetch(kpe_[row] + kCacheLine);
-        prefetch(ckv_[std::min(row + kKeyRows, tokens - 1)]);
-      }
-      Tile<kKeyRows, 2> tile;
-      multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
-      multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
-      SOLKERN_UNROLL
-      for (int row = 0; row < kKeyRows; ++row) {
-        const Vector low = tile.at(row, 0);
-        const Vector high = tile.at(row, kLanes);
-        const Vector logits = hn::ConcatEven(kFloat, high, low) + hn::ConcatOdd(kFloat, high, low);
-        store(logits * splat(p_.sm_scale * kLog2E), logits_ + (token + row) * kLanes);
-      }
+    Tile<kKeyRows, 2> tile;
+    multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
+    multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
+    SOLKERN_UNROLL
+    for (int row = 0; row < kKeyRows; ++row) {
+      const Vector low = tile.at(row, 0);
+      const Vector high = tile.at(row, kLanes);
+      const Vector logits = hn::ConcatEven(kFloat, high, low) + hn::ConcatOdd(kFloat, high, low);
+      store(logits * splat(p_.sm_scale * kLog2E), logits_ + head * kBlock + (token + row) * kLanes);
     }
   }
 
   void update_softmax(int64_t tokens, int64_t head) const {
-    const auto logit = [&](int64_t token) { return load(logits_ + token * kLanes); };
-    if (tokens % 2 == 1) store(splat(-kInfinity), logits_ + tokens * kLanes);
+    float* logits = logits_ + head * kBlock;
+    const auto logit = [&](int64_t token) { return load(logits + token * kLanes); };
+    if (tokens % 2 == 1) store(splat(-kInfinity), logits + tokens * kLanes);
     const Vector before = load(maximum_ + head);
     Vector maximum = before;
     for (int64_t token = 0; token < tokens; token += 2) {
@@ -207,9 +217,13 @@ class MlaAttention {
   // The last block also divides by the sums.
   HWY_NOINLINE void add_values(int64_t tokens, bool is_first, bool is_last, float* output) const {
     for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
-      const auto values = [rows = ckv_, first = column * sizeof(Word) / Format::kDepth](
+      const auto values = [rows = ckv_,
+                           first = column * sizeof(Word) / (kWidens ? 2 : Format::kDepth)](
                               int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
-        if constexpr (Format::kDepth == 1) {
+        if constexpr (kWidens) {  // The even columns, and then the odd ones.
+          return WidenedBfloat16::element(load(reinterpret_cast<const float*>(rows[word] + first)),
+                                          at != 0);
+        } else if constexpr (Format::kDepth == 1) {
           return load(reinterpret_cast<const float*>(rows[word] + first) + at);
         } else {
           return interleave_rows(rows[2 * word] + first, rows[2 * word + 1] + first, at);
@@ -230,6 +244,14 @@ class MlaAttention {
         if (is_last) {
           tile.for_each([&](int row, int64_t, Vector& sum)
                             SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
+          if constexpr (kWidens) {
+            SOLKERN_UNROLL
+            for (int row = 0; row < kOutputRows; ++row) {
+              const Vector even = tile.at(row, 0);
+              tile.at(row, 0) = hn::InterleaveWholeLower(kFloat, even, tile.at(row, kLanes));
+              tile.at(row, kLanes) = hn::InterleaveWholeUpper(kFloat, even, tile.at(row, kLanes));
+            }
+          }
         }
         tile.store_to(sums, kMlaOutputStride);
       }

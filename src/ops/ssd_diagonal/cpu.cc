@@ -2,7 +2,8 @@
 //
 // A task is one head of one chunk. A thread keeps C·Bᵀ while its tasks stay in one group.
 // Everything else of a head fits in the first two cache levels, and the next head's rows are
-// fetched from memory while this one's are multiplied.
+// fetched from memory while this one's are multiplied. Products leave out the early tokens whose
+// decay has come to exactly 0.
 #include "cpu/causal.h"
 #include "cpu/convert.h"
 #include "cpu/parallel.h"
@@ -12,6 +13,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
+
+// The columns that are read and written together. Rows lie far apart, so less than two cache lines
+// of each would be fetched again and again.
+constexpr int64_t kSpan = 64;
 
 template <class Format>
 struct Scratch {
@@ -26,8 +31,9 @@ struct Scratch {
         a(arena.take<float>(tokens)),
         steps(arena.take<float>(tokens)),
         scores(arena.take<Word>(tokens, token_words)),
-        x(arena.take<Word>(token_words, kPanel)),
-        y(arena.take<float>(kCausalRows, kPanel)) {}
+        forgotten(arena.take<int64_t>(tokens / kCausalRows)),
+        x(arena.take<Word>(token_words, kSpan)),
+        y(arena.take<float>(kCausalRows, kSpan)) {}
 
   int64_t tokens;
   int64_t state_words;
@@ -39,6 +45,7 @@ struct Scratch {
   float* a;
   float* steps;
   Word* scores;
+  int64_t* forgotten;  // For each tile of rows, how many of the first tokens have no weight.
   Word* x;
   float* y;
 };
@@ -95,29 +102,39 @@ class SsdDiagonal {
 
   HWY_NOINLINE void decay_scores(const Head& head, const Scratch<Format>& s) const {
     load_row(head.a, p_.length, s.a);
-    Decay(s.a, p_.length, s.steps)
-        .for_each_strip_row(
-            [s](int64_t i, int64_t j, Vector first, Vector second) SOLKERN_INLINE_LAMBDA {
+    std::fill_n(s.forgotten, s.tokens / kCausalRows, 0);
+    const Decay decay(s.a, p_.length, s.steps);
+    decay.for_each_strip_row(
+        [s, may_forget = decay.never_rises()](int64_t i, int64_t j, Vector first, Vector second)
+            SOLKERN_INLINE_LAMBDA {
               const float* gram = s.gram + i * s.tokens + j;
               store_along<Format>(load(gram) * first, load(gram + kLanes) * second,
                                   s.scores + i * s.token_words, j);
+              if (i % kCausalRows != 0 || !may_forget) return;
+              s.forgotten[i / kCausalRows] +=
+                  static_cast<int64_t>(hn::CountTrue(kFloat, first == zeros()) +
+                                       hn::CountTrue(kFloat, second == zeros()));
             });
   }
 
   HWY_NOINLINE void multiply_scores_by_x(const Head& head, const Head& next,
                                          const Scratch<Format>& s) const {
     prefetch_rows(next.a, 1, p_.length);
-    for (int64_t column = 0; column < p_.head_size; column += kPanel) {
-      const int64_t columns = std::min(kPanel, p_.head_size - column);
-      pack_right<Format>(head.x.from(0, column), p_.length, columns, s.x, kPanel);
+    for (int64_t column = 0; column < p_.head_size; column += kSpan) {
+      const int64_t columns = std::min(kSpan, p_.head_size - column);
+      pack_right<Format>(head.x.from(0, column), p_.length, columns, s.x, kSpan);
       for (int64_t i = 0; i < p_.length; i += kCausalRows) {
         const int64_t rows = std::min<int64_t>(kCausalRows, p_.length - i);
+        const int64_t first = s.forgotten[i / kCausalRows] / Format::kDepth;
         prefetch_for_tile(head, next, i, column);
-        Tile<kCausalRows> y;
-        y.template multiply_add<Format>(LeftRows{s.scores + i * s.token_words, s.token_words},
-                                        RightRows{s.x, kPanel}, words_for<Format>(i + rows));
-        y.store_to(s.y, kPanel);
-        store_rows(s.y, kPanel, rows, columns, head.y.from(i, column));
+        for (int64_t panel = 0; panel < columns; panel += kPanel) {
+          Tile<kCausalRows> y;
+          y.template multiply_add<Format>(
+              LeftRows{s.scores + i * s.token_words + first, s.token_words},
+              RightRows{s.x + first * kSpan + panel, kSpan}, words_for<Format>(i + rows) - first);
+          y.store_to(s.y + panel, kSpan);
+        }
+        store_rows(s.y, kSpan, rows, columns, head.y.from(i, column));
       }
     }
   }
@@ -125,12 +142,12 @@ class SsdDiagonal {
   HWY_INLINE void prefetch_for_tile(const Head& head, const Head& next, int64_t i,
                                     int64_t column) const {
     constexpr int64_t kOutputLead = int64_t{2} * kCausalRows;
-    const int64_t columns = std::min(kPanel, p_.head_size - column);
+    const int64_t columns = std::min(kSpan, p_.head_size - column);
     if (i + kOutputLead < p_.length) {
       prefetch_rows(head.y.from(i + kOutputLead, column), kCausalRows, columns);
     } else {
       const Matrix following =
-          column + kPanel < p_.head_size ? head.y.from(0, column + kPanel) : next.y;
+          column + kSpan < p_.head_size ? head.y.from(0, column + kSpan) : next.y;
       prefetch_rows(following.from(i + kOutputLead - p_.length), kCausalRows, columns);
     }
     // Later tiles take longer, so they fetch more of the next inputs' rows.
@@ -141,8 +158,8 @@ class SsdDiagonal {
     const int64_t rows = rows_before(i + kCausalRows) - first;
     prefetch_rows(next.x.from(first, column), rows, columns);
     if (next.b.data != head.b.data && column < p_.state_size) {
-      prefetch_rows(next.b.from(first, column), rows, std::min(kPanel, p_.state_size - column));
-      prefetch_rows(next.c.from(first, column), rows, std::min(kPanel, p_.state_size - column));
+      prefetch_rows(next.b.from(first, column), rows, std::min(kSpan, p_.state_size - column));
+      prefetch_rows(next.c.from(first, column), rows, std::min(kSpan, p_.state_size - column));
     }
   }
 
