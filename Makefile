@@ -17,7 +17,7 @@ TEST_FLAGS = -DSOLKERN_BUILD_TESTS=ON $(SIMULATOR_FLAGS) -DSOLKERN_PYTHON=ON \
 # The bundle's wheel uses the stable ABI of Python 3.12, so that or a later one must build it.
 WHEEL_PYTHON ?= python3.12
 
-.PHONY: all bench sim test test-slow test-sanitize gpu-bundle lint format clean
+.PHONY: all bench sim test test-slow test-sanitize test-neon gpu-bundle lint format clean
 
 all:
 	cmake -S . -B build $(if $(wildcard build/CMakeCache.txt),,$(FIRST_FLAGS)) $(CMAKE_FLAGS)
@@ -53,6 +53,12 @@ test-sanitize:
 	    -DSOLKERN_CUDA=OFF $(CMAKE_FLAGS)
 	$(call BUILD,build-sanitize) --target solkern_tests
 	$(call CTEST,build-sanitize)
+
+test-neon:
+	cmake -S . -B build-neon --toolchain cmake/aarch64-linux-gnu.cmake -DSOLKERN_BUILD_TESTS=ON \
+	    -DSOLKERN_CUDA=OFF $(CMAKE_FLAGS)
+	$(call BUILD,build-neon) --target solkern_tests
+	$(call CTEST,build-neon) --tests-regex /neon
 
 # The wheel's build tools are kept, so that a later bundle compiles only what has changed.
 build/wheel-venv/ready:

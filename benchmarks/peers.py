@@ -64,6 +64,9 @@ def print_row(name: str, record: dict[str, Any]) -> None:
     else:
         times = f"{record['latency_us']:12.1f} us against {record['baseline_us']:12.1f} us"
         print(f"  {name:58} {times} {record['ratio']:6.2f}×  {record.get('fastest_peer', '')}")
+    if record.get("highest_latency_us") and record["ratio"]:
+        ratio = record["baseline_us"] / record["highest_latency_us"]
+        print(f"      at precision highest: {ratio:.2f}×")
     for peer, result in record.get("peers", {}).items():
         if result["status"] != "passed":
             print(f"      {peer} is {result['status']}: {result['reason']}")

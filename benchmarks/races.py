@@ -17,17 +17,18 @@ Record = dict[str, Any]
 
 
 def _race(
-    ours: Call, peers: dict[str, Callable[[], Call]], failure: Callable[[Any], str], timer: Timer
+    ours: Call,
+    peers: dict[str, Callable[[], Call]],
+    failure: Callable[[Any], str],
+    timer: Timer,
+    at_highest: Call | None = None,
 ) -> Record:
-    if reason := failure(ours()):
-        return {
-            "passed": False,
-            "failure": reason,
-            "latency_us": None,
-            "baseline_us": None,
-            "ratio": None,
-        }
-    calls = {"solkern": ours}
+    """`at_highest` is solkern in float32 arithmetic. It takes its turns too, but is no peer."""
+    calls = {"solkern": ours} | ({"solkern at highest": at_highest} if at_highest else {})
+    for call in calls.values():
+        if reason := failure(call()):
+            unknown = dict.fromkeys(["latency_us", "baseline_us", "ratio"])
+            return {"passed": False, "failure": reason, **unknown}
     records: dict[str, Record] = {}
     for name, prepare in peers.items():
         try:
@@ -41,7 +42,7 @@ def _race(
         if not reason:
             calls[name] = call
     times = timer.medians(calls)
-    latency = times.pop("solkern")
+    latency, highest = times.pop("solkern"), times.pop("solkern at highest", None)
     for name, time in times.items():
         records[name]["latency_us"] = time
     fastest = min(times, key=times.__getitem__, default=None)
@@ -54,7 +55,7 @@ def _race(
         "ratio": ratio,
         "fastest_peer": fastest,
         "peers": records,
-    }
+    } | ({"highest_latency_us": highest} if highest else {})
 
 
 def _race_models_variant(inputs: contenders.Inputs, timer: Timer) -> Record:
@@ -78,6 +79,13 @@ def _race_models_variant(inputs: contenders.Inputs, timer: Timer) -> Record:
     return _race(ours, peers, failure, timer)
 
 
+def _mlp_at_highest(
+    hidden_states: Tensor, gate_up_weight: Tensor, down_weight: Tensor
+) -> tuple[Tensor]:
+    gate, up = gate_up_weight.chunk(2)
+    return (solkern.gated_mlp(hidden_states, gate, up, down_weight, precision="highest"),)
+
+
 def time_case(
     problem: str, sizes: dict[str, int], device: str, compiles: bool, timer: Timer
 ) -> Record:
@@ -96,6 +104,7 @@ def time_case(
         {name: partial(prepared, prepare) for name, prepare in peers.items()},
         lambda outputs: case.failure([output.cpu() for output in outputs]),
         timer,
+        partial(_mlp_at_highest, **inputs) if (problem, device) == ("gated_mlp", "cpu") else None,
     )
     if problem == "gated_delta_rule":
         record["models_variant"] = _race_models_variant(inputs, timer)

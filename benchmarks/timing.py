@@ -30,15 +30,16 @@ class Timer:
         end.synchronize()
         return 1e3 * start.elapsed_time(end)
 
-    def medians(self, calls: dict[str, Call], ours: str = "solkern") -> dict[str, float]:
+    def medians(self, calls: dict[str, Call]) -> dict[str, float]:
         """A peer that is twice as slow as another at its best gets only three samples."""
         samples: dict[str, list[float]] = {name: [] for name in calls}
         deadline = time.perf_counter() + self.seconds
         for turn in range(50):
             if turn >= 5 and time.perf_counter() > deadline:
                 break
-            best = {name: min(times, default=0) for name, times in samples.items() if name != ours}
+            peers = (name for name in calls if not name.startswith("solkern"))
+            best = {name: min(samples[name], default=0) for name in peers}
             for name, call in calls.items():
-                if turn < 3 or name == ours or best[name] < 2 * min(best.values()):
+                if turn < 3 or name not in best or best[name] < 2 * min(best.values()):
                     samples[name].append(self.once(call))
         return {name: statistics.median(times) for name, times in samples.items()}

@@ -32,6 +32,19 @@ MAMBA = {
     "n_groups": 1,
     "vocab_size": 50288,
 }
+# One layer each of the other covered models, with the rest of the model made tiny.
+ALONE = {"num_hidden_layers": 1, "vocab_size": 8}
+QWEN_NEXT = {"layer_types": ["linear_attention"], "num_experts": 2, "num_experts_per_tok": 1}
+NEMOTRON = {"layers_block_type": ["mamba"], "hidden_size": 4096, "mamba_num_heads": 128}
+GRANITE = {
+    "layer_types": ["mamba"],
+    "hidden_size": 1536,
+    "num_attention_heads": 12,
+    "mamba_n_heads": 48,
+    "mamba_d_state": 128,
+    "num_local_experts": 0,
+}
+LLAMA = {"hidden_size": 2048, "intermediate_size": 8192}
 # DeepSeek-V3's attention, as one of eight devices holds it.
 DEEPSEEK = {
     "num_hidden_layers": 1,
@@ -80,6 +93,9 @@ def _recurrent_models() -> Iterator[Workload]:
     for name, kind, sizes, layer in (
         ("Qwen3.5-0.8B", "qwen3_5_text", QWEN, "model.layers.0.linear_attn"),
         ("Mamba-2-130M", "mamba2", MAMBA, "backbone.layers.0.mixer"),
+        ("Qwen3-Next", "qwen3_next", QWEN_NEXT | ALONE, "model.layers.0.linear_attn"),
+        ("Nemotron-H", "nemotron_h", NEMOTRON | ALONE, "model.layers.0.mixer"),
+        ("Granite hybrid", "granitemoehybrid", GRANITE | ALONE, "model.layers.0.mamba"),
     ):
         model = _language_model(kind, sizes)
         states = torch.randn(1, PROMPT, model.config.hidden_size)
@@ -90,6 +106,8 @@ def _recurrent_models() -> Iterator[Workload]:
             states,
             lambda one, x, cache: one(x, cache=cache),
         )
+        if sizes["num_hidden_layers"] == 1:
+            continue
         ids = torch.randint(1000, (1, PROMPT))
         yield from _phases(
             name,
@@ -98,6 +116,13 @@ def _recurrent_models() -> Iterator[Workload]:
             ids,
             lambda one, x, cache: one(x, cache=cache, use_cache=True, logits_to_keep=1).logits,
         )
+
+
+def _llama_mlp() -> Iterator[Workload]:
+    model = _language_model("llama", LLAMA | ALONE)
+    states = torch.randn(1, PROMPT, model.config.hidden_size)
+    mlp = model.model.layers[0].mlp
+    yield from _phases("Llama MLP", mlp, model.config, states, lambda one, x, cache: one(x))
 
 
 def _latent_attention() -> Workload:
@@ -126,6 +151,7 @@ def _sdxl_block() -> Workload:
 
 def all_workloads() -> Iterator[Workload]:
     yield from _recurrent_models()
+    yield from _llama_mlp()
     yield _latent_attention()
     yield _sdxl_block()
 
