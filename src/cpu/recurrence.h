@@ -7,25 +7,46 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
+// Some columns of the state of one of a group's heads.
+struct Panel {
+  int64_t head;  // Within the group.
+  int64_t column;
+  int64_t columns;
+};
+
 // A task walks one sequence with some of the panels of one group of heads. They share that group's
 // work, so a task takes all of them unless that would leave threads idle.
-struct PanelDivision {
+class PanelDivision {
+ public:
   // `walks` counts the groups of all sequences. A state is `depth` × `columns`.
   PanelDivision(int64_t walks, int64_t heads_in_group, int64_t depth, int64_t columns, int threads)
-      : panels_in_head(ceil_div(columns, kPanel)), panels(heads_in_group * panels_in_head) {
+      : columns_(columns),
+        in_head_(ceil_div(columns, kPanel)),
+        in_group_(heads_in_group * in_head_) {
     // A task's states should stay in the L2 cache.
     constexpr int64_t kMostStateValues = int64_t{1} << 16;
-    int64_t parts = ceil_div(panels * kPanel * depth, kMostStateValues);
+    int64_t parts = ceil_div(in_group_ * kPanel * depth, kMostStateValues);
     // Add parts until the last round of tasks leaves threads idle for at most a fifth of the time.
-    while (parts < panels && 4 * round_up(walks * parts, threads) > 5 * walks * parts) ++parts;
-    panels_in_task = ceil_div(panels, parts);
-    tasks_in_group = ceil_div(panels, panels_in_task);
+    while (parts < in_group_ && 4 * round_up(walks * parts, threads) > 5 * walks * parts) ++parts;
+    in_part_ = ceil_div(in_group_, parts);
   }
 
-  int64_t panels_in_head;
-  int64_t panels;  // In a group.
-  int64_t panels_in_task;
-  int64_t tasks_in_group;
+  int64_t parts() const { return ceil_div(in_group_, in_part_); }
+  int64_t most_panels() const { return in_part_; }
+  int64_t panels(int64_t part) const { return std::min(in_part_, in_group_ - part * in_part_); }
+
+  Panel panel(int64_t part, int64_t index) const {
+    const int64_t in_group = part * in_part_ + index;
+    const int64_t column = in_group % in_head_ * kPanel;
+    return {in_group / in_head_, column, std::min(kPanel, columns_ - column)};
+  }
+
+ private:
+  int64_t columns_;
+  // Counts of panels.
+  int64_t in_head_;
+  int64_t in_group_;
+  int64_t in_part_;
 };
 
 // One panel of a head's state: [depth][kPanel] in float32, and again as a product's right operand.

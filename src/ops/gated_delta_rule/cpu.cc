@@ -29,12 +29,12 @@ class Walk {
       : division_(division),
         p_(division.p),
         chunk_(arena, p_),
-        states_(arena, division.panels_in_task, p_.key_size) {}
+        states_(arena, division.most_panels(), p_.key_size) {}
 
   void run(const DeltaSequence& sequence, int64_t key_head, int64_t part) {
     key_head_ = key_head;
-    first_ = part * division_.panels_in_task;
-    end_ = std::min(first_ + division_.panels_in_task, division_.panels);
+    part_ = part;
+    panels_ = division_.panels(part);
     if (sequence.is_padding()) return zero_output(sequence);
     const GatedDeltaRuleArgs& args = p_.args;
     if (args.initial_state || sequence.length() == 0) load_states(sequence);
@@ -42,37 +42,36 @@ class Walk {
       advance(sequence, start);
     }
     if (!args.final_state) return;
-    for (int64_t panel = first_; panel < end_; ++panel) {
-      store_rows(state(panel).values, kPanel, p_.key_size, columns(panel),
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.key_size, columns(panel),
                  sequence.state(args.final_state, head(panel)).from(0, column(panel)));
     }
   }
 
  private:
   int64_t head(int64_t panel) const {
-    const int64_t index = panel / division_.panels_in_head;
+    const int64_t index = division_.panel(part_, panel).head;
     return p_.args.variant == DeltaRuleVariant::models
                ? key_head_ * (p_.value_heads / p_.key_heads) + index
                : index * p_.key_heads + key_head_;
   }
-  int64_t column(int64_t panel) const { return panel % division_.panels_in_head * kPanel; }
-  int64_t columns(int64_t panel) const { return std::min(kPanel, p_.value_size - column(panel)); }
-  StatePanel<Format> state(int64_t panel) const { return states_[panel - first_]; }
+  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
   Matrix rows(const DeltaSequence& sequence, const Tensor& tensor, int64_t panel) const {
     return sequence.rows(tensor, head(panel)).from(0, column(panel));
   }
 
   void zero_output(const DeltaSequence& sequence) const {
     const float row[kPanel] = {};
-    for (int64_t panel = first_; panel < end_; ++panel) {
+    for (int64_t panel = 0; panel < panels_; ++panel) {
       store_rows(row, 0, sequence.length(), columns(panel), rows(sequence, p_.args.output, panel));
     }
   }
 
   void load_states(const DeltaSequence& sequence) const {
-    for (int64_t panel = first_; panel < end_; ++panel) {
+    for (int64_t panel = 0; panel < panels_; ++panel) {
       const Tensor& given = p_.args.initial_state;
-      state(panel).start_from(
+      states_[panel].start_from(
           given ? sequence.state(given, head(panel)).from(0, column(panel)) : Matrix{},
           columns(panel));
     }
@@ -85,18 +84,18 @@ class Walk {
     const Matrix q = sequence.rows(args.q, key_head_).from(start);
     const Matrix k = sequence.rows(args.k, key_head_).from(start);
     chunk_.load_keys(q, k, length);
-    for (int64_t panel = first_; panel < end_; ++panel) {
-      if (panel == first_ || column(panel) == 0) {
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      if (panel == 0 || column(panel) == 0) {
         chunk_.load_gates(sequence.gates(args.g, head(panel)).from(0, start),
                           sequence.gates(args.beta, head(panel)).from(0, start));
       }
-      const Matrix next_v =
-          panel + 1 < end_ ? rows(sequence, args.v, panel + 1).from(start)
-                           : rows(sequence, args.v, first_).from(is_last ? start : start + length);
+      const Matrix next_v = panel + 1 < panels_
+                                ? rows(sequence, args.v, panel + 1).from(start)
+                                : rows(sequence, args.v, 0).from(is_last ? start : start + length);
       chunk_.advance({.v = rows(sequence, args.v, panel).from(start),
                       .output = rows(sequence, args.output, panel).from(start),
                       .columns = columns(panel)},
-                     next_v, state(panel), start == 0 && !args.initial_state,
+                     next_v, states_[panel], start == 0 && !args.initial_state,
                      !is_last || static_cast<bool>(args.final_state));
     }
   }
@@ -106,8 +105,8 @@ class Walk {
   DeltaChunk<Format> chunk_;
   StatePanels<Format> states_;
   int64_t key_head_ = 0;
-  int64_t first_ = 0;
-  int64_t end_ = 0;
+  int64_t part_ = 0;
+  int64_t panels_ = 0;
 };
 
 template <class Format>
@@ -138,7 +137,7 @@ class GatedDeltaRule {
   }
 
   void run_walks() const {
-    const int64_t parts = division_.tasks_in_group;
+    const int64_t parts = division_.parts();
     parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
       const DeltaSequence sequence(p_, task / parts / p_.key_heads);
       if (sequence.takes_one_step()) return;

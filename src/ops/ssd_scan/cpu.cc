@@ -34,20 +34,20 @@ class Walk {
         p_(division.p),
         args_(p_.args),
         chunk_(arena, p_),
-        states_(arena, division.panels_in_task, p_.state_size) {}
+        states_(arena, division.most_panels(), p_.state_size) {}
 
   void run(int64_t sequence, int64_t group, int64_t part) {
     item_ = args_.cu_seqlens ? 0 : sequence;
     group_ = group;
-    first_ = part * division_.panels_in_task;
-    end_ = std::min(first_ + division_.panels_in_task, division_.panels);
+    part_ = part;
+    panels_ = division_.panels(part);
     const int64_t begin = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence) : 0;
     const int64_t end = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence + 1) : p_.tokens;
     const auto state_in = [&](const Tensor& states, int64_t panel) {
       return matrix_or_none(states, {sequence, head(panel), kColumn, kRow}, 0, column(panel));
     };
-    for (int64_t panel = first_; panel < end_ && (args_.initial_state || begin == end); ++panel) {
-      states_[panel - first_].start_from(state_in(args_.initial_state, panel), columns(panel));
+    for (int64_t panel = 0; panel < panels_ && (args_.initial_state || begin == end); ++panel) {
+      states_[panel].start_from(state_in(args_.initial_state, panel), columns(panel));
     }
     bool state_is_zero = !args_.initial_state;
     for (int64_t start = begin; start < end;) {
@@ -58,18 +58,18 @@ class Walk {
       state_is_zero = resets;
       start = stop;
     }
-    for (int64_t panel = first_; panel < end_ && args_.final_state; ++panel) {
-      store_rows(states_[panel - first_].values, kPanel, p_.state_size, columns(panel),
+    for (int64_t panel = 0; panel < panels_ && args_.final_state; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.state_size, columns(panel),
                  state_in(args_.final_state, panel));
     }
   }
 
  private:
   int64_t head(int64_t panel) const {
-    return group_ * (p_.heads / p_.groups) + panel / division_.panels_in_head;
+    return group_ * (p_.heads / p_.groups) + division_.panel(part_, panel).head;
   }
-  int64_t column(int64_t panel) const { return panel % division_.panels_in_head * kPanel; }
-  int64_t columns(int64_t panel) const { return std::min(kPanel, p_.head_size - column(panel)); }
+  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
 
   bool changes_at(int64_t token) const {
     if (!args_.seq_idx) return false;
@@ -89,14 +89,14 @@ class Walk {
       return matrix_or_none(tensor, {item_, kRow, index, kColumn}, start, first_column);
     };
     chunk_.load_group(rows(args_.b, group_), rows(args_.c, group_), length);
-    for (int64_t panel = first_; panel < end_; ++panel) {
+    for (int64_t panel = 0; panel < panels_; ++panel) {
       const int64_t h = head(panel);
-      if (panel == first_ || column(panel) == 0) {
+      if (panel == 0 || column(panel) == 0) {
         chunk_.load_head(matrix_of(args_.dt, {item_, kColumn, h}).from(0, start),
                          load_element(matrix_of(args_.a, {h})),
                          args_.dt_bias ? load_element(matrix_of(args_.dt_bias, {h})) : 0);
       }
-      if (panel + 1 < end_)
+      if (panel + 1 < panels_)
         prefetch_rows<Cache::l2>(rows(args_.x, head(panel + 1), column(panel + 1)), length,
                                  columns(panel + 1));
       chunk_.advance({.x = rows(args_.x, h, column(panel)),
@@ -104,7 +104,7 @@ class Walk {
                       .z = rows(args_.z, h, column(panel)),
                       .output = rows(args_.output, h, column(panel)),
                       .columns = columns(panel)},
-                     states_[panel - first_], state_is_zero, keeps_state);
+                     states_[panel], state_is_zero, keeps_state);
     }
   }
 
@@ -115,8 +115,8 @@ class Walk {
   StatePanels<Format> states_;
   int64_t item_ = 0;
   int64_t group_ = 0;
-  int64_t first_ = 0;
-  int64_t end_ = 0;
+  int64_t part_ = 0;
+  int64_t panels_ = 0;
 };
 
 template <class Format>
@@ -129,7 +129,7 @@ class SsdScan {
         walks_(arena, threads, division_) {}
 
   void run() const {
-    const int64_t parts = division_.tasks_in_group;
+    const int64_t parts = division_.parts();
     parallel_for(threads_, p_.sequences * p_.groups * parts, [&](int thread, int64_t task) {
       walks_[thread].run(task / parts / p_.groups, task / parts % p_.groups, task % parts);
     });
