@@ -90,16 +90,19 @@ if(SOLKERN_BUILD_COMMAND)
   target_link_libraries(solkern_bench PUBLIC solkern_static nlohmann_json::nlohmann_json
                         PRIVATE solkern_cuda_options ${CMAKE_DL_LIBS})
 
+  add_subdirectory(src/records)
   add_subdirectory(src/solution)
 
   file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc)
   add_library(solkern_cli OBJECT ${command_sources})
-  target_link_libraries(solkern_cli PUBLIC solkern_bench solkern_solution PRIVATE CLI11::CLI11)
+  target_link_libraries(solkern_cli PUBLIC solkern_record_views solkern_revision solkern_solution
+                        PRIVATE CLI11::CLI11)
   # Nothing here is hot, and its header-only libraries are slow to compile.
   set_target_properties(solkern_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(solkern_cli PRIVATE -O0)
 
-  add_executable(solkern_command)
+  # The linker keeps the first copy of an inline function, so the optimised ones go first.
+  add_executable(solkern_command $<TARGET_OBJECTS:solkern_records>)
   target_link_libraries(solkern_command PRIVATE solkern_cli solkern_cuda_runtime)
   set_target_properties(solkern_command PROPERTIES OUTPUT_NAME solkern)
   if(SOLKERN_HAS_SIMULATOR)

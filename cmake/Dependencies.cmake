@@ -6,6 +6,13 @@ set(SOLKERN_DEPENDENCY_DIR "${PROJECT_BINARY_DIR}/dependencies"
     CACHE PATH "Where packages from conda-forge are put; build trees may share it")
 find_program(SOLKERN_CONDA NAMES micromamba mamba conda)
 
+function(solkern_fetch_from_conda prefix spec)
+  message(STATUS "Fetching ${spec} from conda-forge")
+  file(REMOVE_RECURSE "${prefix}")
+  execute_process(COMMAND "${SOLKERN_CONDA}" create --yes --quiet --override-channels
+                          --channel conda-forge --prefix "${prefix}" "${spec}" ${ARGN} OUTPUT_QUIET)
+endfunction()
+
 # solkern_require(<CMake package> <least version> CONDA <spec> GIT <repository> <tag>
 #                 [WITH_RUNTIME] [HEADERS_ONLY])
 #
@@ -18,14 +25,11 @@ macro(solkern_require package version)
   find_package(${package} ${version} CONFIG QUIET HINTS "${required_prefix}")
 
   if(NOT ${package}_FOUND AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
-    message(STATUS "Fetching ${required_CONDA} from conda-forge")
-    set(required_flags --yes --quiet --override-channels --channel conda-forge)
-    if(NOT required_WITH_RUNTIME)
-      list(APPEND required_flags --no-deps)
+    set(required_flags --no-deps)
+    if(required_WITH_RUNTIME)
+      set(required_flags "")
     endif()
-    file(REMOVE_RECURSE "${required_prefix}")
-    execute_process(COMMAND "${SOLKERN_CONDA}" create ${required_flags}
-                            --prefix "${required_prefix}" "${required_CONDA}" OUTPUT_QUIET)
+    solkern_fetch_from_conda("${required_prefix}" "${required_CONDA}" ${required_flags})
     find_package(${package} ${version} CONFIG QUIET HINTS "${required_prefix}")
   endif()
 
@@ -42,6 +46,44 @@ macro(solkern_require package version)
                          SYSTEM)
     FetchContent_MakeAvailable(${package})
   endif()
+endmacro()
+
+# Defines solkern_sha256: OpenSSL's SHA-256, linked statically so that no installation must carry
+# libcrypto. OpenSSL has no CMake build, so from source only the two files that it takes are compiled.
+macro(solkern_require_sha256)
+  set(openssl_prefix "${SOLKERN_DEPENDENCY_DIR}/openssl")
+  find_library(SOLKERN_LIBCRYPTO libcrypto.a HINTS "${openssl_prefix}/lib")
+  find_path(SOLKERN_OPENSSL_INCLUDE openssl/sha.h HINTS "${openssl_prefix}/include")
+  if(NOT (SOLKERN_LIBCRYPTO AND SOLKERN_OPENSSL_INCLUDE) AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
+    solkern_fetch_from_conda("${openssl_prefix}" libopenssl-static=3 openssl=3 --no-deps)
+    unset(SOLKERN_OPENSSL_INCLUDE CACHE)
+    find_library(SOLKERN_LIBCRYPTO libcrypto.a HINTS "${openssl_prefix}/lib")
+    find_path(SOLKERN_OPENSSL_INCLUDE openssl/sha.h HINTS "${openssl_prefix}/include")
+  endif()
+
+  if(SOLKERN_LIBCRYPTO AND SOLKERN_OPENSSL_INCLUDE)
+    add_library(solkern_sha256 INTERFACE)
+    target_include_directories(solkern_sha256 SYSTEM INTERFACE "${SOLKERN_OPENSSL_INCLUDE}")
+    target_link_libraries(solkern_sha256 INTERFACE "${SOLKERN_LIBCRYPTO}")
+  else()
+    message(STATUS "Fetching openssl/openssl at openssl-3.0.19")
+    FetchContent_Declare(openssl GIT_REPOSITORY https://github.com/openssl/openssl.git
+                         GIT_TAG openssl-3.0.19 GIT_SHALLOW ON GIT_SUBMODULES "")
+    FetchContent_MakeAvailable(openssl)
+    if(NOT EXISTS "${openssl_BINARY_DIR}/include/openssl/opensslv.h")
+      file(MAKE_DIRECTORY "${openssl_BINARY_DIR}")
+      foreach(step "perl;${openssl_SOURCE_DIR}/Configure;linux-generic64;no-asm" "make;build_generated")
+        execute_process(COMMAND ${step} WORKING_DIRECTORY "${openssl_BINARY_DIR}" OUTPUT_QUIET
+                        COMMAND_ERROR_IS_FATAL ANY)
+      endforeach()
+    endif()
+    enable_language(C)
+    add_library(solkern_sha256 STATIC "${openssl_SOURCE_DIR}/crypto/sha/sha256.c"
+                                      "${openssl_SOURCE_DIR}/crypto/mem_clr.c")
+    target_include_directories(solkern_sha256 SYSTEM PUBLIC "${openssl_BINARY_DIR}/include"
+                                                            "${openssl_SOURCE_DIR}/include")
+  endif()
+  target_compile_definitions(solkern_sha256 INTERFACE OPENSSL_API_COMPAT=10101)
 endmacro()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
@@ -71,6 +113,18 @@ solkern_require(fmt 11 CONDA fmt=12 GIT fmtlib/fmt 12.1.0)
 if(SOLKERN_BUILD_COMMAND)
   solkern_require(CLI11 2.4 CONDA cli11=2 GIT CLIUtils/CLI11 v2.5.0)
   solkern_require(nlohmann_json 3.11 CONDA nlohmann_json=3.12 GIT nlohmann/json v3.12.0)
+  if(nlohmann_json_FOUND)
+    solkern_require(inja 3.5 CONDA inja=3.5 GIT pantor/inja v3.5.0 HEADERS_ONLY)
+  else()  # An installed inja would insist on an installed nlohmann-json.
+    FetchContent_Declare(inja GIT_REPOSITORY https://github.com/pantor/inja.git GIT_TAG v3.5.0
+                         GIT_SHALLOW ON SOURCE_SUBDIR include)
+    FetchContent_MakeAvailable(inja)
+  endif()
+  if(NOT TARGET pantor::inja)
+    add_library(pantor::inja INTERFACE IMPORTED)
+    target_include_directories(pantor::inja INTERFACE ${inja_SOURCE_DIR}/include)
+  endif()
+  solkern_require_sha256()
 endif()
 if(SOLKERN_BUILD_TESTS)
   solkern_require(GTest 1.12 CONDA gtest GIT google/googletest v1.17.0 WITH_RUNTIME)

@@ -24,7 +24,7 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   temporary_ =
       fs::path(path_).replace_filename(format_text(".solkern-{:08x}", std::random_device()()));
   file_ = std::fopen(temporary_.c_str(), "wbx");
-  if (file_ == nullptr) fail();
+  if (file_ == nullptr) fail_to_write(path_, errno);
   if (fs::exists(existing)) fs::permissions(temporary_, existing.permissions(), ignored);
 }
 
@@ -34,22 +34,21 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(const void* data, size_t size) {
-  if (std::fwrite(data, 1, size, file_) != size) fail();
+  if (std::fwrite(data, 1, size, file_) != size) fail_to_write(path_, errno);
 }
 
 void AtomicFile::commit() {
   if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0 ||
       std::rename(temporary_.c_str(), path_.c_str()) != 0) {
-    fail();
+    fail_to_write(path_, errno);
   }
 }
 
-void AtomicFile::fail() const {
-  const int cause = errno;
-  const bool is_bad_path =
-      cause == ENOENT || cause == ENOTDIR || cause == EACCES || cause == ENAMETOOLONG;
+void fail_to_write(const std::string& path, int cause) {
+  const bool is_bad_path = cause == ENOENT || cause == ENOTDIR || cause == EACCES ||
+                           cause == ENAMETOOLONG || cause == EEXIST || cause == EINVAL;
   throw Error(is_bad_path ? ErrorKind::invalid_argument : ErrorKind::system,
-              format_text("cannot write {:?}: {}", path_, std::strerror(cause)));
+              format_text("cannot write {:?}: {}", path, std::strerror(cause)));
 }
 
 }  // namespace solkern::bench

@@ -19,11 +19,12 @@ class AtomicFile {
   void commit();
 
  private:
-  [[noreturn]] void fail() const;
-
   std::string path_;
   std::string temporary_;
   std::FILE* file_ = nullptr;
 };
+
+// `cause` is an errno. An unusable path is bad input, and anything else a system failure.
+[[noreturn]] void fail_to_write(const std::string& path, int cause);
 
 }  // namespace solkern::bench

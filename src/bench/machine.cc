@@ -46,6 +46,13 @@ std::string cpu_model() {
   return model.empty() ? "unnamed CPU" : model;
 }
 
+std::string cpu_vendor() {
+  const std::string id = read_field("/proc/cpuinfo", "vendor_id");
+  return id == "GenuineIntel" ? "intel" : id == "AuthenticAMD" ? "amd" : "unknown";
+}
+
+std::string gpu_driver_version() { return read_field("/sys/module/nvidia/version"); }
+
 // Not sysconf, which on AMD counts the caches of the whole socket.
 int64_t last_level_cache_bytes() {
   double kibibytes = 0;

@@ -8,6 +8,10 @@
 namespace solkern::bench {
 
 std::string cpu_model();
+// "intel", "amd" or "unknown"
+std::string cpu_vendor();
+// Empty if the system does not tell.
+std::string gpu_driver_version();
 
 // The largest cache that one core can use.
 int64_t last_level_cache_bytes();

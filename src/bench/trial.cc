@@ -156,6 +156,12 @@ double quantile(std::vector<double> values, double share) {
                    values[static_cast<size_t>(std::ceil(position))], position - below);
 }
 
+std::string duration_text(double microseconds) {
+  if (microseconds < 1e3) return format_text("{:.1f} us", microseconds);
+  return microseconds < 1e6 ? format_text("{:.2f} ms", microseconds / 1e3)
+                            : format_text("{:.3f} s", microseconds / 1e6);
+}
+
 bool CaseResult::passed() const {
   return std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Comparison::passed)) &&
          std::all_of(sweep.begin(), sweep.end(), std::mem_fn(&CaseResult::passed));

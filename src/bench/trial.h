@@ -12,6 +12,8 @@
 namespace solkern::bench {
 
 double quantile(std::vector<double> values, double share);
+// "1.86 ms"
+std::string duration_text(double microseconds);
 
 struct Timing {
   std::vector<double> samples_us;
@@ -28,6 +30,7 @@ struct Timing {
     return (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / latency_us();
   }
   double limit_us() const { return std::max(compute_limit_us, memory_limit_us); }
+  const char* bound() const { return compute_limit_us >= memory_limit_us ? "compute" : "memory"; }
   double limit_share() const { return std::min(limit_us() / latency_us(), 1.0); }
 };
 

@@ -7,8 +7,10 @@
 #include "cli/commands.h"
 #include "cli/device_options.h"
 #include "cli/selection.h"
+#include "cli/store_option.h"
 #include "cli/suite_report.h"
 #include "core/fail.h"
+#include "records/recording/recording.h"
 
 namespace solkern::cli {
 namespace {
@@ -20,7 +22,9 @@ struct SuiteOptions {
   int64_t seed = 0;
   bool json = false;
   bool sweep = false;
+  bool record = false;
   std::string baseline;
+  StoreOption store;
   DeviceOptions device;
 };
 
@@ -63,6 +67,8 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
     for (const bench::Case& which : suite.cases) require_feasible(context, *suite.problem, which);
     total += suite.cases.size();
   }
+  std::optional<records::Store> store;
+  if (options.record) records::require_recordable(context, store.emplace(options.store.open()));
   const auto timer = timed ? bench::make_timer(context) : nullptr;
   if (!options.json) print_heading(context, timer.get());
 
@@ -91,6 +97,13 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
       if (!options.json) print_table_row(*suite.problem, result.cases.back());
     }
     json["problems"].push_back(suite_json(result, timed));
+    if (store) {
+      const std::string digest =
+          record_benchmark(*store, {context, *suite.problem, result.cases, timer->protocol(),
+                                    options.seed, records::built_revision()});
+      json["problems"].back()["digest"] = digest;
+      if (!options.json) fmt::print("  recorded as {}\n", digest);
+    }
     passed = passed && result.passed();
   }
   if (options.json) {
@@ -110,12 +123,17 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
       ->allow_extra_args(false);
   command.add_option("--seed", options->seed, "For the inputs and the sampled rows (default: 0)")
       ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
-  command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
+  CLI::Option* sweep =
+      command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
   if (timed) {
     command
         .add_option("--baseline", options->baseline,
                     "Score against the JSON of benchmarks/peers.py")
         ->type_name("FILE");
+    CLI::Option* record =
+        command.add_flag("--record", options->record, "Store each problem's result as a run");
+    record->excludes(sweep);
+    options->store.add_to(command)->needs(record);
   }
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);

@@ -24,8 +24,8 @@ ExitStatus parse_and_run(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("solkern {}", version()));
   app.require_subcommand(0, 1);
   app.footer(
-      "Exit status: 0 passed, 1 a wrong result, 2 bad usage or input, 3 a device or system "
-      "failure.");
+      "Exit status: 0 passed, 1 a wrong result, a regression or a damaged store, 2 bad usage or "
+      "input, 3 a device or system failure.");
   ExitStatus status = kPassed;
   add_info_command(app);
   add_list_command(app);
@@ -33,6 +33,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
   add_bench_command(app, status);
   add_run_command(app);
   add_export_command(app);
+  add_runs_command(app, status);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) fail_argument("a command is required; see solkern --help");

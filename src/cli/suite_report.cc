@@ -13,20 +13,11 @@ namespace {
 
 using bench::CaseResult;
 using bench::Comparison;
+using bench::duration_text;
 using bench::Problem;
 using bench::Timing;
 
-std::string duration_text(double microseconds) {
-  if (microseconds < 1e3) return fmt::format("{:.1f} us", microseconds);
-  return microseconds < 1e6 ? fmt::format("{:.2f} ms", microseconds / 1e3)
-                            : fmt::format("{:.3f} s", microseconds / 1e6);
-}
-
 const char* verdict(bool passed) { return passed ? "pass" : "FAIL"; }
-
-const char* bound(const Timing& timing) {
-  return timing.compute_limit_us >= timing.memory_limit_us ? "compute" : "memory";
-}
 
 bool is_sampled(const Comparison& output) { return output.compared_rows < output.rows; }
 
@@ -90,7 +81,7 @@ Json case_json(const Problem& problem, const CaseResult& result, bool timed) {
                  {"spread", timing->spread()},
                  {"samples", timing->samples_us.size()},
                  {"limit_us", timing->limit_us()},
-                 {"bound", bound(*timing)},
+                 {"bound", timing->bound()},
                  {"peak_gops", timing->peak_operations / 1e9},
                  {"peak_gb_per_s", timing->peak_bytes / 1e9}});
   }
@@ -157,7 +148,7 @@ void print_table_row(const Problem& problem, const CaseResult& result) {
   fmt::print("  {}", accuracy_columns(result));
   if (const std::optional<Timing>& timing = result.timing) {
     fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {:<7}", duration_text(timing->latency_us()),
-               100 * timing->spread(), timing->limit_share(), bound(*timing));
+               100 * timing->spread(), timing->limit_share(), timing->bound());
   }
   if (result.score) fmt::print("  SOL {:.3f}", result.score->sol_score());
   fmt::print("{}{}\n", result.config.empty() ? "" : "  ", result.config);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "records/store.h"
+
+namespace solkern::records {
+
+// Runs that may be ranked together: those that rank, lowest latency first, and then the others.
+using Group = std::vector<Run>;
+
+class Ranking {
+ public:
+  explicit Ranking(std::vector<Run> runs);
+
+  // In the order of their problems.
+  const std::vector<Group>& groups() const { return groups_; }
+  const Group& group_of(const Run& run) const { return groups_[indices_.at(run.group())]; }
+
+ private:
+  std::vector<Group> groups_;
+  std::map<std::string, size_t> indices_;
+};
+
+// Every run whose file is sound.
+Ranking rank_store(Store& store);
+
+// By its digest or an unambiguous prefix, with or without "sha256:".
+const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefix);
+
+}  // namespace solkern::records

@@ -1,0 +1,30 @@
+// The raw samples of a run of our own, case by case.
+#pragma once
+
+#include <span>
+
+#include "records/run.h"
+
+namespace solkern::records {
+
+struct CaseSamples {
+  Json axes;
+  std::string failure;  // Empty if it passed.
+  std::vector<double> samples_ns;
+  std::optional<Latency> latency;  // The median. There is none for a wrong result.
+  double limit_ns = 0;
+  std::string bound;
+  std::string config;
+  std::optional<double> baseline_ns;
+
+  // "batch_size=2,seq_len=512"
+  std::string name() const;
+};
+
+// The geometric mean of the lists' medians. Its interval comes from resampling each list.
+Latency estimate_latency(std::span<const std::vector<double>> lists);
+
+Json samples_json(const std::vector<CaseSamples>& cases, int64_t seed);
+std::vector<CaseSamples> read_samples(const Field& samples);
+
+}  // namespace solkern::records

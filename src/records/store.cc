@@ -1,0 +1,235 @@
+#include "records/store.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "records/digest.h"
+#include "records/files.h"
+
+namespace solkern::records {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+const char* shelf_name(Shelf shelf) {
+  constexpr std::array<const char*, 4> kNames = {"runs", "manifests", "samples", "attestations"};
+  return kNames[static_cast<size_t>(shelf)];
+}
+
+// A path that cannot be looked at counts as there, so that reading it reports why.
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::symlink_status(path, ignored).type() != fs::file_type::not_found;
+}
+
+void check_name(const Field& content, const std::string& name, const std::string& digest) {
+  if (name != digest)
+    content.fail("it is misnamed or edited: its content has the digest " + digest);
+}
+
+void read_publication(Sealed& file, Run& run) {
+  if (const Field rank = file["page"]["rank"]) run.published_rank = rank.number();
+  const Field catalog = file["catalog"];
+  run.catalog_id = catalog["id"].text_or("");
+  run.supersedes_id = catalog["supersedesId"].text_or("");
+  run.is_retracted = static_cast<bool>(catalog["retractedAt"]);
+}
+
+}  // namespace
+
+std::string file_name(Shelf shelf, std::string_view digest) {
+  return format_text("{}/{}.json", shelf_name(shelf), hex_of(digest));
+}
+
+std::string format_file_text() {
+  return format_text("{{\"format\":\"solkern-runs\",\"version\":{}}}\n", kStoreVersion);
+}
+
+Json attestation_json(const Attestation& attestation) {
+  Json json;
+  json["run"] = attestation.run;
+  json["kind"] = attestation.kind;
+  json["note"] = attestation.note;
+  json["author"] = attestation.author.empty() ? Json() : Json(attestation.author);
+  json["at"] = attestation.at;
+  return json;
+}
+
+Store::Store(fs::path folder) : folder_(std::move(folder)) {
+  std::error_code ignored;
+  if (folder_.empty() || (is_there(folder_) && !fs::is_directory(folder_, ignored))) {
+    fail_argument("the store {:?} is not a folder", folder_.native());
+  }
+  check_format();
+}
+
+void Store::check_format() {
+  const std::string path = folder_ / kFormatFile;
+  double version = kStoreVersion;
+  open_file(path, [&](const std::string& bytes) {
+    version = Document(bytes, {path, 1}).root()["version"].number();
+    if (bytes != format_file_text()) Place{path}.fail("it is damaged or edited");
+  });
+  if (version > kStoreVersion) {
+    Place{path}.fail(format_text("the store has format version {}, and this solkern reads up to {}",
+                                 version, kStoreVersion));
+  }
+}
+
+std::string Store::path_of(Shelf shelf, std::string_view digest) const {
+  return format_text("{}/{}", folder_.native(), file_name(shelf, digest));
+}
+
+bool Store::has(Shelf shelf, std::string_view digest) const {
+  return is_there(path_of(shelf, digest));
+}
+
+std::vector<std::string> Store::digests(Shelf shelf) {
+  const fs::path folder = folder_ / shelf_name(shelf);
+  std::vector<std::string> found;
+  if (!is_there(folder)) return found;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string stem = entry.path().stem();
+    const std::string digest = std::string(kDigestPrefix) + stem;
+    if (is_digest(digest) && entry.path().native().ends_with(".json")) {
+      found.push_back(digest);
+    } else if (!stem.starts_with('.')) {  // File managers leave hidden files.
+      note_damage(entry.path(), "its name is not a digest");
+    }
+  }
+  if (error) note_damage(folder, error.message());
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+void Store::note_damage(const std::string& path, const std::string& cause) {
+  damage_.emplace(path, format_text("{:?}: {}", path, cause));
+}
+
+void Store::open_file(const std::string& path, FunctionRef<void(std::string)> use) {
+  try {
+    use(read_bytes(path, kLargestStoredFile));
+  } catch (const Error& error) {
+    if (is_there(path)) damage_.emplace(path, error.what());
+  }
+}
+
+void Store::open_sealed(Shelf shelf, const std::string& digest, FunctionRef<void(Sealed&)> use) {
+  const std::string path = path_of(shelf, digest);
+  open_file(path, [&](std::string bytes) {
+    Sealed file(std::move(bytes), {path});
+    use(file);
+  });
+}
+
+void Store::open_hashed(Shelf shelf, const std::string& digest,
+                        FunctionRef<void(const Field&)> use) {
+  if (digest.empty()) return;
+  const std::string path = path_of(shelf, digest);
+  open_file(path, [&](const std::string& bytes) {
+    if (digest_of_bytes(bytes) != digest) {
+      Place{path}.fail("it is damaged or edited: its bytes do not hash to its name");
+    }
+    use(Document(bytes, {path, 1}).root());
+  });
+}
+
+void Store::open_manifest(const std::string& digest, FunctionRef<void(const Field&)> use) {
+  open_sealed(Shelf::manifests, digest, [&](Sealed& file) {
+    const Field manifest = file["manifest"];
+    check_name(manifest, digest, check_manifest(manifest, ""));
+    use(manifest);
+  });
+}
+
+std::optional<Run> Store::run(const std::string& digest) {
+  std::optional<Run> found;
+  open_sealed(Shelf::runs, digest, [&](Sealed& file) {
+    const Field manifest = file["run"];
+    Run run = read_run(manifest);
+    check_name(manifest, digest, run.digest);
+    const std::string shared = run.protocol + run.environment;
+    if (!settings_.contains(shared)) {
+      settings_.emplace(shared,
+                        check_record(manifest, file["protocol"], file["environment"]).setting);
+    }
+    apply_setting(run, settings_.at(shared));
+    read_publication(file, run);
+    found = std::move(run);
+  });
+  if (!found) return found;
+  if (const std::optional<WorkloadKeys>& keys = workload_keys(found->workload)) {
+    found->comparison_key = comparison_key(*found, *keys);
+    if (found->problem.empty()) found->problem = operation_name(keys->operation);
+  }
+  if (found->problem.empty()) found->problem = "unknown";
+  return found;
+}
+
+std::string Store::operation_name(const std::string& digest) {
+  const auto [entry, is_new] = operation_names_.try_emplace(digest);
+  if (is_new) {
+    const Json operation = manifest(digest);
+    for (const char* path : {"metadata/name", "metadata/title"}) {
+      const Json& name = member_at(operation, path);
+      if (name.is_string()) entry->second = problem_named(name);
+    }
+  }
+  return entry->second;
+}
+
+Json Store::record(const std::string& digest) {
+  Json members;
+  open_sealed(Shelf::runs, digest, [&](Sealed& file) { members = file.members(); });
+  return members;
+}
+
+Json Store::manifest(const std::string& digest) {
+  Json found;
+  open_manifest(digest, [&](const Field& manifest) { found = manifest.object(); });
+  return found;
+}
+
+Json Store::samples(const std::string& digest) {
+  Json found;
+  open_hashed(Shelf::samples, digest, [&](const Field& root) { found = root.object(); });
+  return found;
+}
+
+std::vector<CaseSamples> Store::cases(const std::string& digest) {
+  std::vector<CaseSamples> found;
+  open_hashed(Shelf::samples, digest, [&](const Field& root) { found = read_samples(root); });
+  return found;
+}
+
+const std::optional<WorkloadKeys>& Store::workload_keys(const std::string& digest) {
+  const auto [entry, is_new] = workloads_.try_emplace(digest);
+  std::optional<WorkloadKeys>& keys = entry->second;
+  if (is_new) {
+    open_manifest(digest, [&](const Field& manifest) {
+      if (manifest["kind"].text().starts_with("Workload")) keys = read_workload_keys(manifest);
+    });
+  }
+  return keys;
+}
+
+const std::vector<Attestation>& Store::attestations_of(const std::string& run) {
+  if (!attestations_) {
+    attestations_.emplace();
+    for (const std::string& digest : digests(Shelf::attestations)) {
+      open_hashed(Shelf::attestations, digest, [&](const Field& root) {
+        const Attestation one{read_digest(root["run"]), root["kind"].text(), root["note"].text(),
+                              root["author"].text_or(""), root["at"].text()};
+        std::vector<Attestation>& list = (*attestations_)[one.run];
+        const auto is_later = [&](const Attestation& other) { return other.at > one.at; };
+        list.insert(std::find_if(list.begin(), list.end(), is_later), one);
+      });
+    }
+  }
+  return (*attestations_)[run];
+}
+
+}  // namespace solkern::records
