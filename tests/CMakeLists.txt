@@ -21,8 +21,13 @@ endfunction()
 set(discovery DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 solkern_add_tests(solkern_test_objects ${test_sources} ${cuda_test_sources})
+file(GLOB record_test_sources CONFIGURE_DEPENDS records/*.cc fuzz/*.cc)
+solkern_add_tests(solkern_record_test_objects ${record_test_sources})
+target_link_libraries(solkern_record_test_objects PUBLIC solkern_record_views)
+target_compile_options(solkern_record_test_objects PRIVATE -O0)  # They compute nothing.
 add_executable(solkern_tests)
-target_link_libraries(solkern_tests PRIVATE solkern_test_objects solkern_cuda_runtime)
+target_link_libraries(solkern_tests PRIVATE solkern_test_objects solkern_record_test_objects
+                                            solkern_cuda_runtime)
 add_dependencies(solkern_tests solkern_command)
 gtest_discover_tests(solkern_tests ${discovery})
 

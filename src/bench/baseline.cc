@@ -4,6 +4,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "bench/excerpt.h"
 #include "core/fail.h"
 
 namespace solkern::bench {
@@ -41,6 +42,8 @@ Baseline::Baseline(const std::filesystem::path& path, DeviceKind device) try {
       times_[{problem.name, which.axes}] = time;
     }
   }
+} catch (const nlohmann::json::exception& error) {
+  fail_argument("the baseline {:?}: {}", path.string(), without_input(error.what()));
 } catch (const std::exception& error) {
   fail_argument("the baseline {:?}: {}", path.string(), error.what());
 }

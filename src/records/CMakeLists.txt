@@ -2,7 +2,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(solkern_records STATIC ${sources})
 target_link_libraries(solkern_records PUBLIC solkern_bench PRIVATE solkern_sha256)
-target_compile_options(solkern_records PRIVATE -O1)
 
 # Making and showing single runs. It is not hot, and would be slow to optimise.
 file(GLOB sources CONFIGURE_DEPENDS recording/*.cc report/*.cc)

@@ -57,13 +57,11 @@ class Builder {
     return true;
   }
 
-  // The library's message opens with a position in the fragment, and ends with raw input.
+  // The library's message opens with a position in the fragment, not in the file.
   bool parse_error(size_t, const std::string&, const Json::exception& error) {
-    constexpr size_t kLongestCause = 120;
-    std::string_view cause = error.what();
+    std::string_view cause = bench::without_input(error.what());
     const size_t dash = cause.find(" - ");
     cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
-    cause = cause.substr(0, std::min(cause.find("; last read"), kLongestCause));
     fail(format_text("broken JSON: {}", cause));
   }
 
@@ -106,11 +104,6 @@ class Builder {
 void Place::fail(std::string_view message) const {
   if (line == 0) fail_argument("{:?}: {}", file, message);
   fail_argument("{:?}, line {}: {}", file, line, message);
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr size_t kLongest = 80;
-  return format_text("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
 }
 
 bool is_utf8(std::string_view text) try {

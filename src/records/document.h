@@ -7,8 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/excerpt.h"
+
 namespace solkern::records {
 
+using bench::excerpt;
 using Json = nlohmann::json;
 
 inline constexpr int kDeepestManifest = 64;
@@ -22,9 +25,6 @@ struct Place {
 
   [[noreturn]] void fail(std::string_view message) const;
 };
-
-// The start of some text, quoted, for a message.
-std::string excerpt(std::string_view text);
 
 // JSON can hold no other text.
 bool is_utf8(std::string_view text);

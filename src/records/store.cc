@@ -162,7 +162,9 @@ std::optional<Run> Store::run(const std::string& digest) {
   });
   if (!found) return found;
   if (const std::optional<WorkloadKeys>& keys = workload_keys(found->workload)) {
-    found->comparison_key = comparison_key(*found, *keys);
+    std::string& key = comparison_keys_[found->group()];
+    if (key.empty()) key = comparison_key(*found, *keys);
+    found->comparison_key = key;
     if (found->problem.empty()) found->problem = operation_name(keys->operation);
   }
   if (found->problem.empty()) found->problem = "unknown";

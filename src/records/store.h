@@ -75,6 +75,7 @@ class Store {
   std::map<std::string, std::string> damage_;
   std::map<std::string, Setting> settings_;
   std::map<std::string, std::optional<WorkloadKeys>> workloads_;
+  std::map<std::string, std::string> comparison_keys_;
   std::map<std::string, std::string> operation_names_;
   std::optional<std::map<std::string, std::vector<Attestation>>> attestations_;
 };

@@ -37,6 +37,15 @@ std::string side_text(const char* letter, const Details& details) {
                      scores.empty() ? "" : " · " + scores, printable(standing_text(details)));
 }
 
+// Sentences are too long for columns.
+std::string difference_row(const std::string& field, const std::string& a, const std::string& b) {
+  constexpr size_t kColumn = 32;
+  const auto cell = [](const std::string& text) { return text.empty() ? "-" : printable(text); };
+  if (a.size() > kColumn)
+    return format_text("  {}\n    A: {}\n    B: {}\n", cell(field), cell(a), cell(b));
+  return format_text("  {:<48} {:<{}} {}\n", cell(field), cell(a), kColumn, cell(b));
+}
+
 std::string case_latency_text(const CaseSamples& one) {
   return one.latency ? latency_text(one.latency->value) : "FAIL";
 }
@@ -114,12 +123,9 @@ std::vector<RunComparison::CasePair> RunComparison::common_cases() const {
 std::string RunComparison::text() const {
   std::string text = side_text("A", run_) + side_text("B", other_);
   const std::vector<Difference> different = differences();
-  if (!different.empty()) text += format_text("\n  {:<46} {:<24} B\n", "what differs", "A");
-  for (const Difference& one : different) {
-    text += format_text("  {:<46} {:<24} {}\n", printable(one.field),
-                        one.of_run.empty() ? "-" : printable(one.of_run),
-                        one.of_other.empty() ? "-" : printable(one.of_other));
-  }
+  if (!different.empty()) text += "\n" + difference_row("what differs", "A", "B");
+  for (const Difference& one : different)
+    text += difference_row(one.field, one.of_run, one.of_other);
   const std::vector<CasePair> pairs = common_cases();
   const bool is_judged = obstacle().empty();
   if (!pairs.empty()) {

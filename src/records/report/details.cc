@@ -238,7 +238,7 @@ std::string show_text(const Details& details) {
   for (const Section& section : sections_of(details)) {
     text += format_text("\n{}\n{}", section.title, section.rows.empty() ? "  none\n" : "");
     for (const auto& [name, value] : section.rows) {
-      text += format_text("  {:<34} {}\n", printable(name), printable(value));
+      text += format_text("  {:<36} {}\n", printable(name), printable(value));
     }
   }
   return text + format_text("\nCanonical manifest\n{}\n\nCitation\n{}\n",

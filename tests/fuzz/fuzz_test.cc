@@ -1,0 +1,64 @@
+#include "bench/random.h"
+#include "core/text.h"
+#include "fuzz/readers.h"
+#include "records/made_records.h"
+#include "records/sealed.h"
+
+namespace solkern::records {
+namespace {
+
+std::string safetensors_of(const std::string& header, size_t data_bytes) {
+  const uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + header +
+         std::string(data_bytes, '\0');
+}
+
+class Fuzz : public StoreTest {
+ protected:
+  // A sound file for each reader.
+  std::vector<std::string> seeds() const {
+    const Json record = made_own_record(1, 2, 3);
+    const std::string sealed = seal(record);
+    std::filesystem::copy(SOLKERN_SOURCE_DIR "/tests/records/store_v1", store_,
+                          std::filesystem::copy_options::recursive);
+    Json whole = runs_json("show " + runs_json("list")[0]["digest"].get<std::string>());
+    whole.erase("digest");  // So that a changed run is still taken.
+    return {record.dump(),
+            whole.dump(),
+            page_of(record),
+            run_line(record, {{"id", "1"}, {"supersedesId", "2"}}) + workload_line(),
+            sealed.substr(sealed.find('\n') + 1),
+            safetensors_of(R"({"a":{"dtype":"F32","shape":[2,1],"data_offsets":[0,8]},)"
+                           R"("b":{"dtype":"F64","shape":[],"data_offsets":[8,16]}})",
+                           16),
+            R"({"device":"cpu","problems":[{"name":"gated_mlp","cases":[)"
+            R"({"axes":{"batch_size":1,"seq_len":2},"baseline_us":3.5}]}]})"};
+  }
+};
+
+TEST_F(Fuzz, SeedsAreTaken) {
+  const char* corpus = std::getenv("SOLKERN_FUZZ_CORPUS");
+  int number = 0;
+  for (const std::string& seed : seeds()) {
+    EXPECT_TRUE(feed_readers(seed, root_)) << seed;
+    if (corpus != nullptr) test::write_file(format_text("{}/seed-{}", corpus, ++number), seed);
+  }
+}
+
+TEST_F(Fuzz, MutatedFilesAreTakenOrRefusedCleanly) {
+  const std::vector<std::string> pieces = {"",   "\"",   "{",    "]",    ",",    "\n", "\xFF",
+                                           "-1", "1e99", "null", "\\u0", "\x1b", "0"};
+  bench::Random random(7);
+  for (const std::string& seed : seeds()) {
+    for (int trial = 0; trial < 20; ++trial) {
+      std::string bytes = seed;
+      const int64_t position = random.below(std::ssize(bytes));
+      const int64_t length = random.below(4);
+      bytes.replace(position, length, pieces[random.below(std::ssize(pieces))]);
+      EXPECT_NO_THROW(feed_readers(bytes, root_)) << bytes;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace solkern::records
