@@ -28,7 +28,7 @@ Baseline::Baseline(const std::filesystem::path& path, DeviceKind device) try {
   const nlohmann::json file = read_json(path);
   const std::string wanted = device == DeviceKind::cpu ? "cpu" : "cuda";
   if (const std::string theirs = file.at("device"); !theirs.starts_with(wanted)) {
-    fail_argument("its times must be from {}, got {:?}", wanted, theirs);
+    fail_argument("its times must be from {}, got {}", wanted, excerpt(theirs));
   }
   for (const nlohmann::json& suite : file.at("problems")) {
     const Problem& problem = find_problem(suite.at("name").get<std::string>());

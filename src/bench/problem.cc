@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bench/excerpt.h"
 #include "bench/problems/problems.h"
 #include "core/fail.h"
 
@@ -44,7 +45,7 @@ const Problem& find_problem(std::string_view name) {
     if (name == problem.name || name == problem.benchmark_name) return problem;
     known += (known.empty() ? "" : ", ") + problem.name;
   }
-  fail_argument("unknown problem {:?}; the problems are {}", name, known);
+  fail_argument("unknown problem {}; the problems are {}", excerpt(name), known);
 }
 
 Sizes sizes_of(const Problem& problem, const Case& one_case) {

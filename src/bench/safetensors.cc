@@ -10,6 +10,7 @@
 #include <set>
 
 #include "bench/atomic_file.h"
+#include "bench/excerpt.h"
 #include "bench/machine.h"
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -23,7 +24,7 @@ using nlohmann::json;
 using Entry = SafetensorsReader::Entry;
 
 constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
-constexpr int kDeepestHeader = 8;
+constexpr size_t kDeepestHeader = 8;
 
 struct KnownType {
   std::string_view name;
@@ -48,16 +49,50 @@ std::string_view name_of(DType dtype) {
       ->name;
 }
 
-json parse_header(const std::string& file, const std::string& text) {
-  std::set<std::string> names;
-  const auto inspect = [&](int depth, json::parse_event_t event, const json& value) {
-    if (depth > kDeepestHeader) fail_argument("{}: its header is nested too deeply", file);
-    if (depth == 1 && event == json::parse_event_t::key && !names.insert(value).second) {
-      fail_argument("{}: its header names {:?} twice", file, value.get<std::string>());
-    }
+// A pass before parsing. The library's parser callback would take quadratic time in the tensors.
+class HeaderCheck : public json::json_sax_t {
+ public:
+  explicit HeaderCheck(const std::string& file) : file_(file) {}
+
+  bool start_object(size_t) override { return open(); }
+  bool start_array(size_t) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+  bool key(std::string& name) override {
+    if (keys_.back().insert(name).second) return true;
+    fail_argument("{}: its header names {} twice", file_, excerpt(name));
+  }
+  bool parse_error(size_t, const std::string&, const json::exception&) override { return false; }
+
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(int64_t) override { return true; }
+  bool number_unsigned(uint64_t) override { return true; }
+  bool number_float(double, const std::string&) override { return true; }
+  bool string(std::string&) override { return true; }
+  bool binary(json::binary_t&) override { return true; }
+
+ private:
+  bool open() {
+    keys_.emplace_back();
+    if (keys_.size() <= kDeepestHeader) return true;
+    fail_argument("{}: its header is nested too deeply", file_);
+  }
+
+  bool close() {
+    keys_.pop_back();
     return true;
-  };
-  json header = json::parse(text, inspect, /*allow_exceptions=*/false);
+  }
+
+  const std::string& file_;
+  std::vector<std::set<std::string>> keys_;
+};
+
+json parse_header(const std::string& file, const std::string& text) {
+  HeaderCheck check(file);
+  // The parser would take a zero byte for the end, and ignore the rest.
+  const bool is_valid = text.find('\0') == std::string::npos && json::sax_parse(text, &check);
+  json header = is_valid ? json::parse(text) : json();
   if (!header.is_object()) fail_argument("{}: its header is not a valid JSON object", file);
   return header;
 }
@@ -69,16 +104,19 @@ Entry parse_entry(const std::string& file, const std::string& name, const json& 
     };
     const json list = fields.is_object() ? fields.value(key, json()) : json();
     if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
-      fail_argument("{}: tensor {:?} needs a list of whole numbers as its {}", file, name, key);
+      fail_argument("{}: tensor {} needs a list of whole numbers as its {}", file, excerpt(name),
+                    key);
     }
     return list.get<std::vector<int64_t>>();
   };
   const std::vector<int64_t> offsets = numbers("data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-    fail_argument("{}: tensor {:?} needs a begin and a later end as its data_offsets", file, name);
+    fail_argument("{}: tensor {} needs a begin and a later end as its data_offsets", file,
+                  excerpt(name));
   }
   const json dtype = fields.value("dtype", json());
-  if (!dtype.is_string()) fail_argument("{}: tensor {:?} needs a string as its dtype", file, name);
+  if (!dtype.is_string())
+    fail_argument("{}: tensor {} needs a string as its dtype", file, excerpt(name));
   return {dtype, numbers("shape"), offsets[0], offsets[1]};
 }
 
@@ -89,8 +127,8 @@ void check_size(const std::string& file, const std::string& name, const Entry& e
   for (const int64_t size : entry.shape) bytes = size == 0 ? 0 : bytes * static_cast<double>(size);
   if (bytes != static_cast<double>(entry.end - entry.begin)) {
     fail_argument(
-        "{}: tensor {:?} of dtype {} and shape [{}] needs {} bytes, but its offsets span {}", file,
-        name, entry.dtype, join(entry.shape), bytes, entry.end - entry.begin);
+        "{}: tensor {} of dtype {} and shape [{:.200}] needs {} bytes, but its offsets span {}",
+        file, excerpt(name), entry.dtype, join(entry.shape), bytes, entry.end - entry.begin);
   }
 }
 
@@ -104,11 +142,11 @@ void check_layout(const std::string& file, const std::map<std::string, Entry>& e
   int64_t covered = 0;
   for (const auto& [begin, end, name] : spans) {
     if (end > data_size) {
-      fail_argument("{} is truncated: tensor {:?} ends at byte {} of its data, which has {}", file,
-                    name, end, data_size);
+      fail_argument("{} is truncated: tensor {} ends at byte {} of its data, which has {}", file,
+                    excerpt(name), end, data_size);
     }
     if (begin != covered) {
-      fail_argument("{}: tensor {:?} {} the one before it", file, name,
+      fail_argument("{}: tensor {} {} the one before it", file, excerpt(name),
                     begin < covered ? "overlaps" : "leaves a gap after");
     }
     covered = end;
@@ -174,8 +212,8 @@ HostTensor SafetensorsReader::read(const std::string& name) {
   }
   const std::optional<DType> dtype = dtype_named(entry.dtype);
   if (!dtype) {
-    fail_argument("{}: tensor {:?} has dtype {:?}, not F32, F16, BF16, I32 or I64", name_, name,
-                  entry.dtype);
+    fail_argument("{}: tensor {:?} has dtype {}, not F32, F16, BF16, I32 or I64", name_, name,
+                  excerpt(entry.dtype));
   }
   if (entry.shape.size() > Extents::kMaxRank) {
     fail_argument("{}: tensor {:?} has too many axes, {}", name_, name, entry.shape.size());

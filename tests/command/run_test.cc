@@ -119,6 +119,8 @@ TEST_F(RunCommand, NamesWhatIsWrongWithAFile) {
       {safetensors("{" + first + "}", 7), "truncated: tensor \"a\""},
       {safetensors("{" + first + "}", 9), "1 bytes after its last tensor"},
       {safetensors("{" + first, 8), "not a valid JSON object"},
+      {safetensors("{" + first + "}" + '\0' + "more", 8), "not a valid JSON object"},
+      {safetensors(R"({"a":{"shape":[1],"shape":[2]}})", 0), "names \"shape\" twice"},
       {safetensors("[]", 0), "not a valid JSON object"},
       {safetensors(std::string(100000, '['), 0), "nested too deeply"},
       {safetensors("{" + first + "," + first + "}", 8), "names \"a\" twice"},

@@ -45,6 +45,15 @@ TEST_F(Fuzz, SeedsAreTaken) {
   }
 }
 
+TEST_F(Fuzz, WhatOnceWentWrongIsRefusedCleanly) {
+  const std::string long_text(5000, '9');
+  for (const std::string& bytes :
+       {std::string("{\"device\":\"c\xFFu\"}"), "{\"device\":" + long_text + "}",
+        "{\"device\":\"" + long_text + "\"}", safetensors_of("{\"" + long_text + "\":3}", 0)}) {
+    EXPECT_FALSE(feed_readers(bytes, root_));
+  }
+}
+
 TEST_F(Fuzz, MutatedFilesAreTakenOrRefusedCleanly) {
   const std::vector<std::string> pieces = {"",   "\"",   "{",    "]",    ",",    "\n", "\xFF",
                                            "-1", "1e99", "null", "\\u0", "\x1b", "0"};

@@ -1,6 +1,7 @@
 # Writes OUTPUT, which defines built_revision() for the sources under ROOT.
 set(parts CMakeLists.txt cmake include src)
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/cmake/* ${ROOT}/include/* ${ROOT}/src/*)
+list(FILTER files EXCLUDE REGEX "/\\.")  # Editors leave hidden files.
 set(listing "")
 foreach(name CMakeLists.txt ${files})
   file(SHA256 ${ROOT}/${name} hash)
