@@ -119,9 +119,12 @@ bool is_digest(std::string_view text) {
 }
 
 std::string digest_of_manifest(const Json& manifest) {
-  return digest_of_bytes(format_text(
-      R"({{"apiVersion":{},"kind":{},"spec":{}}})", canonical(member_at(manifest, "apiVersion")),
-      canonical(member_at(manifest, "kind")), canonical(member_at(manifest, "spec"))));
+  std::string text;
+  for (const char* key : {"apiVersion", "kind", "spec"}) {
+    text.append(text.empty() ? "{\"" : ",\"").append(key).append("\":");
+    append_value(text, member_at(manifest, key));
+  }
+  return digest_of_bytes(text += '}');
 }
 
 const std::string& read_digest(const Field& field) {

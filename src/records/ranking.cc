@@ -67,16 +67,6 @@ Ranking::Ranking(std::vector<Run> runs) {
   }
 }
 
-Ranking rank_store(Store& store) {
-  const std::vector<std::string> digests = store.digests(Shelf::runs);
-  std::vector<Run> runs;
-  runs.reserve(digests.size());
-  for (const std::string& digest : digests) {
-    if (std::optional<Run> run = store.run(digest)) runs.push_back(std::move(*run));
-  }
-  return Ranking(std::move(runs));
-}
-
 const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefix) {
   std::string start(prefix);
   if (start.ends_with("…")) start.resize(start.rfind("…"));  // As copied from a page.

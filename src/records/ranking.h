@@ -23,8 +23,7 @@ class Ranking {
   std::map<std::string, size_t> indices_;
 };
 
-// Every run whose file is sound.
-Ranking rank_store(Store& store);
+inline Ranking rank_store(Store& store) { return Ranking(store.runs()); }
 
 // By its digest or an unambiguous prefix, with or without "sha256:".
 const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefix);

@@ -2,22 +2,23 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "records/digest.h"
 
 namespace solkern::records {
 namespace {
 
 std::string checksum_line(std::string_view rest) {
-  return format_text("{{\"checksum\":\"{}\"\n", digest_of_bytes(rest));
+  return R"({"checksum":")" + digest_of_bytes(rest) + "\"\n";
 }
+
+std::string label_of(std::string_view name) { return std::string(",\"").append(name) + "\":"; }
 
 }  // namespace
 
 std::string seal(const Json& members) {
   std::string rest;
   for (const auto& [name, value] : members.get_ref<const Json::object_t&>()) {
-    rest += format_text(",\"{}\":{}\n", name, canonical(value));
+    rest += label_of(name) + canonical(value) + '\n';
   }
   rest += "}\n";
   return checksum_line(rest) + rest;
@@ -32,7 +33,7 @@ Sealed::Sealed(std::string bytes, Place place)
 
 Field Sealed::operator[](std::string_view name) {
   const std::string_view bytes = bytes_;
-  const std::string label = format_text("\n,\"{}\":", name);
+  const std::string label = '\n' + label_of(name);
   const size_t found = bytes.find(label);
   if (found == std::string_view::npos) {
     return {parsed_.emplace_back("null", place_), nullptr, nullptr, name};

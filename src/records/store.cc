@@ -40,7 +40,7 @@ void read_publication(Sealed& file, Run& run) {
 }  // namespace
 
 std::string file_name(Shelf shelf, std::string_view digest) {
-  return format_text("{}/{}.json", shelf_name(shelf), hex_of(digest));
+  return shelf_name(shelf) + ("/" + hex_of(digest)) + ".json";
 }
 
 std::string format_file_text() {
@@ -79,7 +79,7 @@ void Store::check_format() {
 }
 
 std::string Store::path_of(Shelf shelf, std::string_view digest) const {
-  return format_text("{}/{}", folder_.native(), file_name(shelf, digest));
+  return folder_.native() + "/" + file_name(shelf, digest);
 }
 
 bool Store::has(Shelf shelf, std::string_view digest) const {
@@ -169,6 +169,25 @@ std::optional<Run> Store::run(const std::string& digest) {
   }
   if (found->problem.empty()) found->problem = "unknown";
   return found;
+}
+
+std::vector<Run> Store::runs() {
+  constexpr size_t kWorthThreads = 500;
+  const std::vector<std::string> names = digests(Shelf::runs);
+  std::vector<Run> sound(names.size());
+  // Not cpu::parallel_for, whose flushing of denormals could change a digest.
+#pragma omp parallel if (names.size() > kWorthThreads)
+  {
+    Store reader = *this;  // With caches of its own.
+#pragma omp for schedule(dynamic, 16)
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (std::optional<Run> one = reader.run(names[i])) sound[i] = std::move(*one);
+    }
+#pragma omp critical
+    damage_.merge(reader.damage_);
+  }
+  std::erase_if(sound, [](const Run& one) { return one.digest.empty(); });
+  return sound;
 }
 
 std::string Store::operation_name(const std::string& digest) {

@@ -47,6 +47,8 @@ class Store {
 
   // Without its rank, and not yet marked as superseded.
   std::optional<Run> run(const std::string& digest);
+  // Every run whose file is sound.
+  std::vector<Run> runs();
   // The whole of a run's file: its three manifests, and what a page and the catalog said of it.
   Json record(const std::string& digest);
   // Each gives null if it is absent.

@@ -58,6 +58,17 @@ TEST_F(RunStore, ADamagedRunHidesNoOtherAndImportRepairsIt) {
   EXPECT_EQ(snapshot(), sound);
 }
 
+TEST_F(RunStore, ThreadsReadALargeStoreAsOneDoes) {
+  write_catalog("in", 1, 520);
+  runs("import in");
+  write_file(file_of(made_record(7)), "");
+  const test::Outcome alone = runs("list --json", "OMP_NUM_THREADS=1");
+  const test::Outcome shared = runs("list --json", "OMP_NUM_THREADS=2");
+  EXPECT_EQ(Json::parse(alone.out).size(), 519);
+  EXPECT_EQ(shared.out, alone.out);
+  EXPECT_TRUE(mentions(shared.err, file_of(made_record(7)).filename()));
+}
+
 TEST_F(RunStore, VerifyChecksAKeyThatCameBeforeItsWorkload) {
   const Json record = made_record(1);
   ASSERT_EQ(import_text(run_line(record, {{"comparisonKey", digest_of_bytes("")}})).status, 0);
