@@ -78,9 +78,11 @@ macro(solkern_require_sha256)
                         COMMAND_ERROR_IS_FATAL ANY)
       endforeach()
     endif()
-    enable_language(C)
-    add_library(solkern_sha256 STATIC "${openssl_SOURCE_DIR}/crypto/sha/sha256.c"
-                                      "${openssl_SOURCE_DIR}/crypto/mem_clr.c")
+    # By the C++ compiler, since a cross build may name no C compiler.
+    set(openssl_files "${openssl_SOURCE_DIR}/crypto/sha/sha256.c" "${openssl_SOURCE_DIR}/crypto/mem_clr.c")
+    set_source_files_properties(${openssl_files} PROPERTIES LANGUAGE CXX
+                                COMPILE_OPTIONS "-xc;-std=c11;-w")
+    add_library(solkern_sha256 STATIC ${openssl_files})
     target_include_directories(solkern_sha256 SYSTEM PUBLIC "${openssl_BINARY_DIR}/include"
                                                             "${openssl_SOURCE_DIR}/include")
   endif()

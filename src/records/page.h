@@ -14,7 +14,7 @@ struct Page {
   std::string comparison_key;
   Place key_place;
   // What it says that the record does not, such as the published rank.
-  Json facts;
+  Json facts = Json::object();
 };
 
 // The result refers to `text`.

@@ -8,7 +8,7 @@
 namespace solkern::records {
 
 struct CaseSamples {
-  Json axes;
+  Json axes = Json::object();
   std::string failure;  // Empty if it passed.
   std::vector<double> samples_ns;
   std::optional<Latency> latency;  // The median. There is none for a wrong result.

@@ -23,6 +23,8 @@ class Fuzz : public StoreTest {
                           std::filesystem::copy_options::recursive);
     Json whole = runs_json("show " + runs_json("list")[0]["digest"].get<std::string>());
     whole.erase("digest");  // So that a changed run is still taken.
+    const std::string baseline = R"({"device":"cpu","problems":[{"name":"gated_mlp","cases":[
+        {"axes":{"batch_size":1,"seq_len":2},"baseline_us":3.5}]}]})";
     return {record.dump(),
             whole.dump(),
             page_of(record),
@@ -31,8 +33,7 @@ class Fuzz : public StoreTest {
             safetensors_of(R"({"a":{"dtype":"F32","shape":[2,1],"data_offsets":[0,8]},)"
                            R"("b":{"dtype":"F64","shape":[],"data_offsets":[8,16]}})",
                            16),
-            R"({"device":"cpu","problems":[{"name":"gated_mlp","cases":[)"
-            R"({"axes":{"batch_size":1,"seq_len":2},"baseline_us":3.5}]}]})"};
+            baseline};
   }
 };
 
@@ -49,7 +50,7 @@ TEST_F(Fuzz, WhatOnceWentWrongIsRefusedCleanly) {
   const std::string long_text(5000, '9');
   for (const std::string& bytes :
        {std::string("{\"device\":\"c\xFFu\"}"), "{\"device\":" + long_text + "}",
-        "{\"device\":\"" + long_text + "\"}", safetensors_of("{\"" + long_text + "\":3}", 0)}) {
+        R"({"device":")" + long_text + "\"}", safetensors_of("{\"" + long_text + "\":3}", 0)}) {
     EXPECT_FALSE(feed_readers(bytes, root_));
   }
 }

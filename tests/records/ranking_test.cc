@@ -68,7 +68,7 @@ TEST_F(Runs, ShowsWhatAPageHas) {
   const std::string text = runs("show " + hex_of(run_digest(record)).substr(0, 4)).out;
   for (const char* part : {"1.50 ms", "Rank 1 of 1", "published rank 7",
                            "SOL 0.2500 · 0.50× reference · 3/16 cases", "A kernel", "submission-1",
-                           "2026-02-03", "reported", "Abacus", "\"kind\": \"BenchmarkRun\""}) {
+                           "2026-02-03", "reported", "Abacus", R"("kind": "BenchmarkRun")"}) {
     EXPECT_TRUE(mentions(text, part));
   }
   const std::string cited = runs("cite " + run_digest(record)).out;
