@@ -107,7 +107,7 @@ template <class Ending>
 Kernel<PairGemmParams<Ending>> gemm_sm100_kernel(DType dtype, size_t tile);
 
 #define SOLKERN_INSTANTIATE(kernel, Ending) \
-  template Kernel<PairGemmParams<Ending>> kernel(DType, size_t)
+  template auto kernel(DType, size_t)->Kernel<PairGemmParams<Ending>>
 #ifdef SOLKERN_WITHOUT_PROJECTION  // For an exported solution that has none.
 #define SOLKERN_FOR_EVERY_ENDING(kernel) \
   SOLKERN_INSTANTIATE(kernel, Gated);    \

@@ -96,7 +96,8 @@ void add_with_includes(Files& files, const std::string& path, std::string_view t
   if (text.empty()) fail_system("this build lacks the source of {}", path);
   if (!files.emplace(path, text).second) return;
   constexpr std::string_view kInclude = "#include \"";
-  for (size_t at = text.find(kInclude); at != text.npos; at = text.find(kInclude, at)) {
+  for (size_t at = text.find(kInclude); at != std::string_view::npos;
+       at = text.find(kInclude, at)) {
     at += kInclude.size();
     const std::string included(text.substr(at, text.find('"', at) - at));
     add_with_includes(files, included, library_source(included));

@@ -81,8 +81,8 @@ TEST_P(GatedMlp, IsRightInEveryConfiguration) {
 // pair of blocks takes every tile. With many, the inputs are split.
 TEST_P(GatedMlp, IsRightWithEveryMainLoop) {
   for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
-    for (const auto& [multiprocessors, tokens] : {std::pair{2, 270}, {64, 20}}) {
-      use_threads(multiprocessors);
+    for (const int tokens : {270, 20}) {
+      use_threads(tokens == 270 ? 2 : 64);
       const GatedMlpArgs args =
           make(format,
                {.tokens = tokens, .width = 72, .hidden = 416, .outputs = 272, .has_biases = true});

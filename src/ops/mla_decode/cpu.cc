@@ -95,8 +95,8 @@ size_t mla_decode_cpu<Isa::SOLKERN_ISA>(const Call& call, const MlaDecodeParams&
   if (args.q_nope.dtype() != DType::bfloat16) return call.launch<MlaDecode<Float32>>(params);
   const bool has_plain_rows = args.ckv_cache.strides()[2] == 1 && args.kpe_cache.strides()[2] == 1;
   using InPlace = std::conditional_t<Bfloat16::kDepth == 1, WidenedBfloat16, Bfloat16>;
-  return has_plain_rows ? call.launch<MlaDecode<InPlace>>(params)
-                        : call.launch<MlaDecode<Bfloat16>>(params);
+  if (has_plain_rows) return call.launch<MlaDecode<InPlace>>(params);
+  return call.launch<MlaDecode<Bfloat16>>(params);
 }
 
 }  // namespace solkern
