@@ -1,5 +1,5 @@
 #include "bench/peaks.h"
-#include "cpu/tile.h"
+#include "cpu/paired_int16.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
@@ -13,20 +13,34 @@ Vector opaque() {
 
 void keep(Vector vector) { [[maybe_unused]] volatile float sink = sum_of_lanes(vector); }
 
-template <class Format>
-double multiply() {
+template <int kRows, class Step>
+double repeat(double depth, Step step) {
   constexpr int kSteps = 4096;
-  Tile<kTallRows> tile;
+  Tile<kRows> tile;
   tile.for_each([](int, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA { sum = opaque(); });
   const Vector factor = opaque();
-  for (int step = 0; step < kSteps; ++step) {
-    tile.for_each([=](int, int64_t, Vector& sum)
-                      SOLKERN_INLINE_LAMBDA { Format::multiply_add(sum, factor, sum); });
-  }
+#pragma GCC unroll 2
+  for (int i = 0; i < kSteps; ++i) step(tile, factor);
   Vector total = zeros();
   tile.for_each([&](int, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA { total = total + sum; });
   keep(total);
-  return 2.0 * Format::kDepth * kTallRows * kPanel * kSteps;
+  return 2.0 * depth * kRows * kPanel * kSteps;
+}
+
+template <class Format>
+double multiply() {
+  return repeat<kTallRows>(Format::kDepth, [](auto& tile, Vector factor) SOLKERN_INLINE_LAMBDA {
+    tile.for_each([=](int, int64_t, Vector& sum)
+                      SOLKERN_INLINE_LAMBDA { Format::multiply_add(sum, factor, sum); });
+  });
+}
+
+double multiply_in_pairs() {
+  return repeat<kPairedRows>(
+      2 * Int16::kDepth, [](auto& tile, Vector factor) SOLKERN_INLINE_LAMBDA {
+        const auto operand = [=](int64_t, int64_t) SOLKERN_INLINE_LAMBDA { return factor; };
+        paired_step(tile, operand, operand, 0);
+      });
 }
 
 // Several streams keep more requests in flight than one.
@@ -52,7 +66,8 @@ template <>
 double multiply_at_peak<Isa::SOLKERN_ISA>(Arithmetic arithmetic) {
   using namespace cpu::HWY_NAMESPACE;
   if (arithmetic == Arithmetic::bfloat16) return multiply<Bfloat16>();
-  return arithmetic == Arithmetic::int16 ? multiply<Int16>() : multiply<Float32>();
+  if (arithmetic == Arithmetic::float32) return multiply<Float32>();
+  return kPairsInt16 ? multiply_in_pairs() : multiply<Int16>();
 }
 
 template <>

@@ -11,6 +11,7 @@ Activations::Activations(Arena& arena, Arithmetic arithmetic, int64_t most_rows,
   const int64_t blocks = ceil_div(most_width, block_depth(arithmetic));
   words_ = arena.take<Word>(rows, blocks * kBlockWords);
   scales_ = arena.take<float>(rows, blocks);
+  excess_ = arena.take<int32_t>(rows, blocks);
 }
 
 void Activations::pack(int64_t index, int64_t begin, int64_t end) const {
@@ -23,6 +24,7 @@ void Activations::pack(int64_t index, int64_t begin, int64_t end) const {
     Word* to = words(index, block);
     if (arithmetic_ == Arithmetic::int16) {
       *scales(index, block) = quantize(from, depth, int16_factor(from, depth), to);
+      *excess(index, block) = excess_of(to, words_for<Int16>(depth));
     } else if (arithmetic_ == Arithmetic::bfloat16) {
       pack_left<Bfloat16>(matrix_of(from, 0), 1, depth, to, 0);
     } else {

@@ -44,6 +44,7 @@ class Activations {
   // Each continues through the rest of the row's band.
   Word* words(int64_t row, int64_t block) const { return words_ + slot(row, block) * kBlockWords; }
   float* scales(int64_t row, int64_t block) const { return scales_ + slot(row, block); }
+  int32_t* excess(int64_t row, int64_t block) const { return excess_ + slot(row, block); }
 
  private:
   int64_t slot(int64_t row, int64_t block) const {
@@ -54,6 +55,7 @@ class Activations {
   FloatRows floats_;
   Word* words_;
   float* scales_;
+  int32_t* excess_;
   int64_t rows_ = 0;
   int64_t width_ = 0;
   int64_t blocks_ = 0;

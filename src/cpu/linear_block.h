@@ -24,33 +24,47 @@ struct BlockProduct {
 
   template <class Format>
   HWY_NOINLINE void add(const PanelBlock& weights) const {
+    constexpr bool kIsPaired = std::is_same_v<Format, Int16> && kPairsInt16;
+    constexpr int kRows = kIsPaired ? kPairedRows : kTallRows;
+    constexpr int kStepWords = kIsPaired ? 2 : 1;
+    constexpr int kUnrolledWords = kUnrolledSteps * kStepWords;
     const int64_t words = words_for<Format>(depth);
-    const int64_t upcoming_in_tile = ceil_div(upcoming.rows, ceil_div(rows, kTallRows));
+    const int64_t upcoming_in_tile = ceil_div(upcoming.rows, ceil_div(rows, kRows));
     const Word* left = input.words(first_row, block);
     const float* row_scales = input.scales(first_row, block);
+    const int32_t* row_excess = input.excess(first_row, block);
     const int64_t start_stride = bias != nullptr ? 0 : stride;
-    for (int64_t row = 0, fetched = 0; row < rows; row += kTallRows, fetched += upcoming_in_tile) {
+    for (int64_t row = 0, fetched = 0; row < rows; row += kRows, fetched += upcoming_in_tile) {
       prefetch_rows<Cache::l2>(upcoming.matrix.from(fetched),
                                std::min(upcoming_in_tile, upcoming.rows - fetched),
                                upcoming.columns);
-      Tile<kTallRows> tile;
+      Tile<kRows> tile;
       const LeftRows rows_here{left + row * kBlockWords, kBlockWords};
-      const Word* next_rows = left + (row + kTallRows) * kBlockWords;
+      const Word* next_rows = left + (row + kRows) * kBlockWords;
       const RightRows columns{weights.words, kPanel};
+      const auto step = [&](int64_t word) SOLKERN_INLINE_LAMBDA {
+        if constexpr (kIsPaired) {
+          paired_step(tile, rows_here, columns, word);
+        } else {
+          tile.template step<Format>(rows_here, columns, word);
+        }
+      };
       int64_t word = 0;
-      for (; word + kUnrolledSteps <= words; word += kUnrolledSteps) {
+      for (; word + kUnrolledWords <= words; word += kUnrolledWords) {
         SOLKERN_UNROLL
-        for (int i = 0; i < kUnrolledSteps * kTallRows; i += kCacheLine / sizeof(Word))
-          prefetch(next_rows + word * kTallRows + i);
+        for (int i = 0; i < kUnrolledWords * kRows; i += kCacheLine / sizeof(Word))
+          prefetch(next_rows + word * kRows + i);
         SOLKERN_UNROLL
-        for (int i = 0; i < kUnrolledSteps; ++i)
-          tile.template step<Format>(rows_here, columns, word + i);
+        for (int i = 0; i < kUnrolledWords; i += kStepWords) step(word + i);
       }
-      for (; word < words; ++word) tile.template step<Format>(rows_here, columns, word);
+      for (; word < words; word += kStepWords) step(word);
       float* to = sums + row * stride;
       const float* start = bias != nullptr ? bias : to;
       tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
         const Vector before = load(start + r * start_stride + column);
+        if constexpr (kIsPaired) {
+          sum = without_excess(sum, row_excess[row + r], weights.excess + column);
+        }
         if constexpr (std::is_same_v<Format, Int16>) {
           const Vector scaled = Format::to_float(sum) * load(weights.scales + column);
           sum = hn::MulAdd(scaled, splat(row_scales[row + r]), before);

@@ -11,7 +11,7 @@
 
 #include <cmath>
 
-#include "cpu/formats.h"
+#include "cpu/paired_int16.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
@@ -47,7 +47,8 @@ HWY_INLINE float int16_factor(const float* values, int64_t count) {
   const float l2_squared = sum_of_lanes(squares);
   const bool is_spread = l1 * l1 >= kLeastShare * static_cast<float>(count) * l2_squared;
   if (!has_usable_norm(l2_squared) || !is_spread) return kNeedsFloat32;
-  return 1.0F / std::max(std::sqrt(l2_squared) * (1.0F / 46000), max_of_lanes(peak) / 32767);
+  return 1.0F /
+         std::max(std::sqrt(l2_squared) * (1.0F / 46000), max_of_lanes(peak) / kLargestInt16);
 }
 
 // Packs a block as a left operand. Returns the scale that restores it, or kNeedsFloat32.

@@ -118,6 +118,7 @@ void WeightPanels::pack_int16(const Source& from, PackingScratch& scratch, Panel
   const int64_t depth = from.columns;
   const bool in_place =
       dtype_ == DType::float32 && from.matrix.has_contiguous_rows() && depth == padded(depth);
+  const int64_t word_count = round_up(words_for<Int16>(depth), 2);
   to.needs_float32 = true;
   std::fill_n(scratch.channel_use, padded(depth), 0.0F);
   for (int64_t first = 0; first < from.rows; first += kLanes) {
@@ -133,14 +134,15 @@ void WeightPanels::pack_int16(const Source& from, PackingScratch& scratch, Panel
     for (int64_t i = 0; i < count; ++i) factors[i] = int16_factor(row(i), depth);
     for (int64_t i = 0; i < count; ++i) {
       if (factors[i] == kNeedsFloat32) return;
-      to.scales[first + i] = quantize(row(i), depth, factors[i], scratch.words + i * kBlockWords);
+      Word* words = scratch.words + i * kBlockWords;
+      to.scales[first + i] = quantize(row(i), depth, factors[i], words);
+      to.excess[first + i] = excess_of(words, word_count);
       for (int64_t at = 0; at < depth; at += kLanes) {
         float* use = scratch.channel_use + at;
         store(hn::MulAdd(hn::Abs(load(row(i) + at)), splat(factors[i]), load(use)), use);
       }
     }
-    transpose(scratch.words, kBlockWords, kLanes, words_for<Int16>(depth), to.words + first,
-              kPanel);
+    transpose(scratch.words, kBlockWords, kLanes, word_count, to.words + first, kPanel);
   }
   to.needs_float32 = !uses_its_channels(scratch.channel_use, depth);
 }

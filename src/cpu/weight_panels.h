@@ -20,6 +20,7 @@ struct alignas(kCacheLine) PanelBlock {
   Word words[kBlockWords * kPanel];
   // For int16 only.
   float scales[kPanel];
+  int32_t excess[kPanel];
   bool needs_float32;
 };
 

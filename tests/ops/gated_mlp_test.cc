@@ -157,6 +157,17 @@ TEST_P(GatedMlp, IsAccurateWithOutlierChannels) {
   }
 }
 
+// Peaks as high as int16 still takes. Paired products add channel 0 of one to channel 2 of the
+// other.
+TEST_P(GatedMlp, IsAccurateWherePeaksOfInputsAndWeightsMissEachOther) {
+  for (const double peak : {10.0, 30.0, 60.0}) {
+    const GatedMlpArgs args = make(kHigh, {.tokens = 12});
+    fill(only(args.x, 1, 0), peak);
+    for (const Linear& layer : {args.gate, args.up}) fill(only(weight_of(layer), 1, 2), peak / 16);
+    expect_right(args, kHigh);
+  }
+}
+
 TEST_P(GatedMlp, KeepsItsRelativeAccuracyAtAnyScale) {
   for (const double factor : {1e5, 1e-7, 1e20, 1e-20}) {
     const GatedMlpArgs args = make(kHigh, {});
