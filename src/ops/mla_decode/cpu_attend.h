@@ -67,7 +67,7 @@ class MlaAttention {
         for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
       }
       for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
-      add_values(tokens, start == segment.begin, start + tokens == segment.end, result.output);
+      add_values({tokens, start == segment.begin, start + tokens == segment.end}, result.output);
     }
     if (segment.begin == segment.end) std::fill_n(result.output, heads_ * kMlaOutputStride, 0.0F);
     for (int64_t head = 0; head < heads_; head += kLanes) {
@@ -82,6 +82,12 @@ class MlaAttention {
   static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
   static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
   static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
+
+  struct Block {
+    int64_t tokens;
+    bool is_first;
+    bool is_last;
+  };
 
   static bool is_operand(const Tensor& tensor) {
     return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
@@ -170,7 +176,8 @@ class MlaAttention {
     for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
     return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
       double bits;  // The cache need not be aligned to it.
-      std::memcpy(&bits, held[row] + (kWidens ? pair >> 1 : pair) * sizeof(bits), sizeof(bits));
+      const size_t offset = kWidens ? (pair - (pair & 1)) * sizeof(Word) : pair * sizeof(bits);
+      std::memcpy(&bits, held[row] + offset, sizeof(bits));
       const Vector words = hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
       return kWidens ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
     };
@@ -214,8 +221,7 @@ class MlaAttention {
     store(correction, correction_ + head);
   }
 
-  // The last block also divides by the sums.
-  HWY_NOINLINE void add_values(int64_t tokens, bool is_first, bool is_last, float* output) const {
+  HWY_NOINLINE void add_values(Block block, float* output) const {
     for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
       const auto values = [rows = ckv_,
                            first = column * sizeof(Word) / (kWidens ? 2 : Format::kDepth)](
@@ -229,33 +235,59 @@ class MlaAttention {
           return interleave_rows(rows[2 * word] + first, rows[2 * word + 1] + first, at);
         }
       };
-      for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
-        float* sums = output + head * kMlaOutputStride + column;
-        Tile<kOutputRows, 2> tile;
-        const LeftColumns p{probabilities_ + head, heads_};
-        const int64_t words = words_for<Format>(tokens);
-        multiply_add(tile, p, values, words, head / kOutputRows);
-        if (!is_first) {
-          tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
-            sum = hn::MulAdd(splat(correction_[head + row]),
-                             load(sums + row * kMlaOutputStride + at), sum);
-          });
+      if constexpr (kRegisters == 16) {
+        add_strip_through_copy(block, values, output + column);
+      } else {
+        for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
+          add_tile<kOutputRows>(block, head, values, output + column);
         }
-        if (is_last) {
-          tile.for_each([&](int row, int64_t, Vector& sum)
-                            SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
-          if constexpr (kWidens) {
-            SOLKERN_UNROLL
-            for (int row = 0; row < kOutputRows; ++row) {
-              const Vector even = tile.at(row, 0);
-              tile.at(row, 0) = hn::InterleaveWholeLower(kFloat, even, tile.at(row, kLanes));
-              tile.at(row, kLanes) = hn::InterleaveWholeUpper(kFloat, even, tile.at(row, kLanes));
-            }
-          }
-        }
-        tile.store_to(sums, kMlaOutputStride);
       }
     }
+  }
+
+  // Cache rows share a few of L1's sets, so the first tile leaves a compact copy for the others.
+  template <class Values>
+  HWY_INLINE void add_strip_through_copy(Block block, const Values& values, float* output) const {
+    HWY_ALIGN Word copy[kBlock * 2 * kLanes];
+    const auto copying = [&](int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+      const Vector value = values(word, at);
+      store(value, copy + word * 2 * kLanes + at);
+      return value;
+    };
+    const RightRows copied{copy, 2 * kLanes};
+    add_tile<kOutputRows>(block, 0, copying, output);
+    int64_t head = kOutputRows;
+    const int64_t tall_end = head + (heads_ - head) / (2 * kTallRows) * (2 * kTallRows);
+    for (; head < tall_end; head += kTallRows) add_tile<kTallRows>(block, head, copied, output);
+    for (; head < p_.heads; head += kOutputRows) add_tile<kOutputRows>(block, head, copied, output);
+  }
+
+  // The last block also divides by the sums.
+  template <int kRows, class Values>
+  HWY_INLINE void add_tile(Block block, int64_t head, const Values& values, float* output) const {
+    float* sums = output + head * kMlaOutputStride;
+    Tile<kRows, 2> tile;
+    const LeftColumns p{probabilities_ + head, heads_};
+    multiply_add(tile, p, values, words_for<Format>(block.tokens), head / kOutputRows);
+    if (!block.is_first) {
+      tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        sum = hn::MulAdd(splat(correction_[head + row]), load(sums + row * kMlaOutputStride + at),
+                         sum);
+      });
+    }
+    if (block.is_last) {
+      tile.for_each([&](int row, int64_t, Vector& sum)
+                        SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
+      if constexpr (kWidens) {
+        SOLKERN_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const Vector even = tile.at(row, 0);
+          tile.at(row, 0) = hn::InterleaveWholeLower(kFloat, even, tile.at(row, kLanes));
+          tile.at(row, kLanes) = hn::InterleaveWholeUpper(kFloat, even, tile.at(row, kLanes));
+        }
+      }
+    }
+    tile.store_to(sums, kMlaOutputStride);
   }
 
   const MlaDecodeParams& p_;

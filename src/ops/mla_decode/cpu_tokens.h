@@ -30,7 +30,7 @@ class TokenStream {
     }
     taken_ += count;
   }
-  static constexpr int64_t kMostTaken = 96;
+  static constexpr int64_t kMostTaken = kRegisters == 16 ? 48 : 96;
 
   // Starts one more line of each row in a group. It should be called every hundred cycles or so.
   HWY_INLINE void prefetch_some() {
