@@ -99,15 +99,17 @@ struct PairGemmParams {
   GemmParams<Ending> gemm;
 };
 
+template <class Ending>
+using PairGemmKernel = Kernel<PairGemmParams<Ending>>;
+
 // Any number of pairs, which take the tiles in turn. There is no function if the build lacks that
 // architecture.
 template <class Ending>
-Kernel<PairGemmParams<Ending>> gemm_sm90_kernel(DType dtype, size_t tile);
+PairGemmKernel<Ending> gemm_sm90_kernel(DType dtype, size_t tile);
 template <class Ending>
-Kernel<PairGemmParams<Ending>> gemm_sm100_kernel(DType dtype, size_t tile);
+PairGemmKernel<Ending> gemm_sm100_kernel(DType dtype, size_t tile);
 
-#define SOLKERN_INSTANTIATE(kernel, Ending) \
-  template auto kernel(DType, size_t)->Kernel<PairGemmParams<Ending>>
+#define SOLKERN_INSTANTIATE(kernel, Ending) template PairGemmKernel<Ending> kernel(DType, size_t)
 #ifdef SOLKERN_WITHOUT_PROJECTION  // For an exported solution that has none.
 #define SOLKERN_FOR_EVERY_ENDING(kernel) \
   SOLKERN_INSTANTIATE(kernel, Gated);    \

@@ -65,7 +65,7 @@ class Product {
   }
 
   // Each of these main loops runs on its own architecture alone.
-  Kernel<PairGemmParams<Ending>> pair_kernel(size_t tile) const {
+  PairGemmKernel<Ending> pair_kernel(size_t tile) const {
     const MainLoop loop = kGemmTiles.at(tile).loop;
     const std::string& architecture = pass_.card().architecture;
     if (loop == MainLoop::wgmma && architecture == "sm_90")

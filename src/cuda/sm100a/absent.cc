@@ -4,7 +4,7 @@
 namespace solkern::cuda {
 
 template <class Ending>
-Kernel<PairGemmParams<Ending>> gemm_sm100_kernel(DType, size_t) {
+PairGemmKernel<Ending> gemm_sm100_kernel(DType, size_t) {
   return {};
 }
 

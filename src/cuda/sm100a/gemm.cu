@@ -203,11 +203,10 @@ __global__ void __maxnreg__(kRegisters)
 }  // namespace
 
 template <class Ending>
-Kernel<PairGemmParams<Ending>> gemm_sm100_kernel(DType dtype, size_t tile) {
+PairGemmKernel<Ending> gemm_sm100_kernel(DType dtype, size_t tile) {
   return for_type_and_tile<MainLoop::tcgen05>(dtype, tile, []<DType kType, size_t kTile>() {
-    return Kernel<PairGemmParams<Ending>>{
-        gemm_sm100<kType, kTile, Ending>, kThreads,
-        sizeof(typename BlackwellGemm<kType, kTile, Ending>::Shared), 2};
+    return PairGemmKernel<Ending>{gemm_sm100<kType, kTile, Ending>, kThreads,
+                                  sizeof(typename BlackwellGemm<kType, kTile, Ending>::Shared), 2};
   });
 }
 

@@ -125,11 +125,10 @@ __global__ void __maxnreg__(kRegisters)
 }  // namespace
 
 template <class Ending>
-Kernel<PairGemmParams<Ending>> gemm_sm90_kernel(DType dtype, size_t tile) {
+PairGemmKernel<Ending> gemm_sm90_kernel(DType dtype, size_t tile) {
   return for_type_and_tile<MainLoop::wgmma>(dtype, tile, []<DType kType, size_t kTile>() {
-    return Kernel<PairGemmParams<Ending>>{gemm_sm90<kType, kTile, Ending>, kThreads,
-                                          sizeof(typename HopperGemm<kType, kTile, Ending>::Shared),
-                                          2};
+    return PairGemmKernel<Ending>{gemm_sm90<kType, kTile, Ending>, kThreads,
+                                  sizeof(typename HopperGemm<kType, kTile, Ending>::Shared), 2};
   });
 }
 

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/convert.h"
 #include "cpu/math.h"
@@ -257,7 +258,7 @@ class MlaAttention {
     const RightRows copied{copy, 2 * kLanes};
     add_tile<kOutputRows>(block, 0, copying, output);
     int64_t head = kOutputRows;
-    const int64_t tall_end = head + (heads_ - head) / (2 * kTallRows) * (2 * kTallRows);
+    const int64_t tall_end = heads_ - (heads_ - head) % std::lcm(kTallRows, kOutputRows);
     for (; head < tall_end; head += kTallRows) add_tile<kTallRows>(block, head, copied, output);
     for (; head < p_.heads; head += kOutputRows) add_tile<kOutputRows>(block, head, copied, output);
   }
