@@ -62,6 +62,7 @@ void run(void (*op)(Context&, const Args&, Workspace),
          size_t (*workspace_size)(const Context&, const Args&), const Args& args) {
   Context& context = context_for(args.output.device());
   const TorchWorkspace workspace(context, [&] { return workspace_size(context, args); });
+  ask_for_huge_pages(args.output);
   const nb::gil_scoped_release release;
   op(context, args, workspace.get());
 }

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <forward_list>
 
 #include "bench/solve.h"
 #include "bench/trial.h"
@@ -15,17 +16,22 @@ namespace {
 
 using bench::Problem;
 
-// Scalars are on the CPU.
+// Scalars are Python floats.
 nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   const Problem& problem = bench::find_problem(name);
   bench::Views views;
+  std::forward_list<float> scalars;
   for (const auto& [key, tensor] : inputs) {
     const auto input = nb::cast<std::string>(key);
     const auto is_named = [&](const bench::TensorSpec& spec) { return spec.name == input; };
     if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_named)) {
       fail_argument("{} has no input {:?}", problem.name, input);
     }
-    views[input] = view_of(tensor);
+    if (nb::isinstance<nb::float_>(tensor)) {
+      views[input] = {&scalars.emplace_front(nb::cast<float>(tensor)), DType::float32, Extents{}};
+    } else {
+      views[input] = view_of(tensor);
+    }
   }
   const auto first = views.find(problem.inputs.front().name);
   Context& context = context_for(first != views.end() ? first->second.device() : Device{});
@@ -33,6 +39,7 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   for (const bench::OutputShape& output : output_shapes(context, problem, views)) {
     const nb::object tensor = empty(output.dtype, output.shape, context.device());
     views[output.name] = view_of(tensor);
+    ask_for_huge_pages(views[output.name]);
     outputs.append(tensor);
   }
   const bench::BoundCall call = problem.bind(views);

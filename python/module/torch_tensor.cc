@@ -1,10 +1,12 @@
 #include "torch_tensor.h"
 
 #include <nanobind/ndarray.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "core/context_state.h"
@@ -118,6 +120,16 @@ Context& context_for(Device device) {
 
 nb::object empty(DType dtype, const Extents& shape, Device device) {
   return empty(to_string(dtype), shape, device);
+}
+
+void ask_for_huge_pages(const MutableTensor& output) {
+  constexpr size_t kAlwaysMapped = size_t{32} << 20;
+  constexpr size_t kHugePage = size_t{2} << 20;
+  auto bytes = static_cast<size_t>(output.elements() * size_of(output.dtype()));
+  if (output.device().kind != DeviceKind::cpu || bytes < kAlwaysMapped) return;
+  void* start = output.data();
+  std::align(kHugePage, kHugePage, start, bytes);
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 void TorchWorkspace::allocate(Device device, size_t size) {

@@ -35,4 +35,8 @@ class TorchWorkspace {
 
 nb::object empty(DType dtype, const Extents& shape, Device device);
 
+// For a fresh, dense output. malloc maps a large one anew on every call, and faulting it in by
+// small pages can take longer than the kernel.
+void ask_for_huge_pages(const MutableTensor& output);
+
 }  // namespace solkern::python

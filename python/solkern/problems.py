@@ -1,6 +1,5 @@
 """The five problems of SOL-ExecBench, with the benchmark's names for their inputs."""
 
-import torch
 from torch import Tensor
 
 from . import _core
@@ -12,10 +11,8 @@ __all__ = ["run"]
 def run(name: str, **inputs: Tensor | float) -> tuple[Tensor, ...]:
     """Solves a problem, by its short or its benchmark name, and returns its outputs."""
     tensors = {key: _as_input(value) for key, value in inputs.items()}
-    return refusing_gradients(name, lambda: _core.run_problem(name, tensors), tensors.values())
+    return refusing_gradients(name, lambda: _core.run_problem(name, tensors), inputs.values())
 
 
-def _as_input(value: Tensor | float) -> Tensor:
-    if isinstance(value, Tensor) and value.ndim > 0:
-        return value
-    return torch.as_tensor(value, dtype=torch.float32, device="cpu")
+def _as_input(value: Tensor | float) -> Tensor | float:
+    return value if isinstance(value, Tensor) and value.ndim > 0 else float(value)

@@ -1,5 +1,7 @@
 #include "bench/solve.h"
 
+#include <span>
+
 #include "bench/machine.h"
 #include "bench/placement.h"
 #include "core/checker.h"
@@ -33,6 +35,14 @@ bool match_shape(const TensorSpec& spec, const Extents& shape, Sizes& sizes) {
   return true;
 }
 
+Sizes sizes_before(const TensorSpec& spec, const Problem& problem, const Views& inputs) {
+  Sizes sizes;
+  for (const TensorSpec& earlier : std::span(problem.inputs.data(), &spec)) {
+    match_shape(earlier, inputs.at(earlier.name).shape(), sizes);
+  }
+  return sizes;
+}
+
 }  // namespace
 
 std::vector<OutputShape> output_shapes(const Context& context, const Problem& problem,
@@ -47,9 +57,10 @@ std::vector<OutputShape> output_shapes(const Context& context, const Problem& pr
       check.dtype(spec.name.c_str(), tensor.dtype(),
                   kFloats.contains(spec.dtype) ? kFloats : kIndices);
     }
-    const std::string wanted = describe_shape(spec, sizes);
     if (!match_shape(spec, tensor.shape(), sizes)) {
-      check.fail("{} must have shape {}, got {}", spec.name, wanted, to_string(tensor.shape()));
+      check.fail("{} must have shape {}, got {}", spec.name,
+                 describe_shape(spec, sizes_before(spec, problem, inputs)),
+                 to_string(tensor.shape()));
     }
   }
 
