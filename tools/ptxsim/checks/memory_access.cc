@@ -148,7 +148,21 @@ Pointers access(Warp& warp, Mask lanes, const Address& address, int bytes, Use u
   });
   if (global_lanes != 0)
     count_global(addresses, global_lanes, widths, use != Use::read, warp.counts());
-  if (shared_lanes != 0) count_bank_conflicts(addresses, shared_lanes, bytes, warp.counts());
+  if (shared_lanes != 0) {
+    warp.block().work().shared_bytes +=
+        count_bank_conflicts(addresses, shared_lanes, bytes, warp.counts());
+  }
+  if (LaunchMeter* meter = warp.block().grid().meter) {
+    using enum LaunchMeter::Access;
+    const bool is_16_byte_copy = used_bytes != nullptr && bytes == 16;
+    const auto kind = use != Use::read ? store : is_16_byte_copy ? load_past_l1 : load;
+    uint64_t previous = 0;
+    for_each_lane(global_lanes, [&](int lane) {
+      if (addresses[lane] != previous)
+        meter->note_global(warp, addresses[lane], widths[lane], kind);
+      previous = addresses[lane];
+    });
+  }
   return pointers;
 }
 

@@ -36,10 +36,11 @@ void count_global(const Lanes& addresses, Mask lanes, const std::array<int, kWar
 
 // The hardware serves 128 bytes at a time: a whole warp of words, or a quarter of one at 16 bytes a
 // lane. Within such a phase, different words in one bank each take a pass; one word is broadcast.
-void count_bank_conflicts(const Lanes& addresses, Mask lanes, int bytes, Counts& counts) {
+int64_t count_bank_conflicts(const Lanes& addresses, Mask lanes, int bytes, Counts& counts) {
   const int width = std::max(bytes, kBankBytes);
   const int phase_lanes = kBanks * kBankBytes / width;
   const Mask first_phase = kAllLanes >> (kWarpSize - phase_lanes);
+  int64_t served = 0;
   for (int first = 0; first < kWarpSize; first += phase_lanes) {
     std::array<uint64_t, kWarpSize> seen;
     std::array<uint8_t, kBanks> passes{};
@@ -53,7 +54,9 @@ void count_bank_conflicts(const Lanes& addresses, Mask lanes, int bytes, Counts&
       most = std::max<int>(most, ++in_bank);
     });
     counts.bank_conflicts += most - 1;
+    served += most > 1 ? most * kBanks * kBankBytes : count * width;
   }
+  return served;
 }
 
 double Counts::sector_efficiency() const {

@@ -10,6 +10,7 @@ namespace ptxsim {
 void count_global(const Lanes& addresses, Mask lanes, const std::array<int, kWarpSize>& bytes,
                   bool writes, Counts& counts);
 
-void count_bank_conflicts(const Lanes& addresses, Mask lanes, int bytes, Counts& counts);
+// Returns the bytes that shared memory serves, with a whole pass for each conflict.
+int64_t count_bank_conflicts(const Lanes& addresses, Mask lanes, int bytes, Counts& counts);
 
 }  // namespace ptxsim

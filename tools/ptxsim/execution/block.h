@@ -42,6 +42,7 @@ class Block {
   int64_t watched(int64_t offset) const { return first_watched_ + offset; }
   std::map<int64_t, Mbarrier>& mbarriers() { return mbarriers_; }  // By their offsets.
   TensorMemory& tensor_memory() { return tensor_memory_; }
+  BlockWork& work() { return work_; }
 
   // `threads` is how many the barrier waits for, or 0 for all that have not exited.
   void arrive(Warp& warp, int64_t barrier, int64_t threads, bool waits);
@@ -73,6 +74,7 @@ class Block {
   int64_t first_watched_;
   std::map<int64_t, Mbarrier> mbarriers_;
   TensorMemory tensor_memory_;
+  BlockWork work_;
   std::deque<Warp> warps_;
   std::vector<Warp*> order_;
   int64_t live_warps_ = 0;

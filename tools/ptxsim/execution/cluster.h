@@ -25,6 +25,7 @@ class Cluster {
   Grid& grid() const { return grid_; }
   int64_t index() const { return index_; }
   RaceDetector& races() { return races_; }
+  std::deque<Block>& blocks() { return blocks_; }
   // Throws a Stop if there is none of this rank, or it has exited.
   Block& block(uint64_t rank);
 

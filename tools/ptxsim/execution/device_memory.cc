@@ -55,6 +55,11 @@ std::byte* DeviceMemory::search(uint64_t address, size_t size) {
   return recent_bytes_ + offset;
 }
 
+DeviceMemory::Extent DeviceMemory::extent_at(uint64_t address) const {
+  const auto& [start, found] = *std::prev(allocations_.upper_bound(address));
+  return {start, found.size};
+}
+
 std::string DeviceMemory::describe(uint64_t address) const {
   if (!is_device_address(address)) return text("{:#x}, which is not device memory", address);
   auto nearest = allocations_.upper_bound(address + kGap / 2);

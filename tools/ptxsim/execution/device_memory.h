@@ -31,6 +31,14 @@ class DeviceMemory {
     return search(address, size);
   }
 
+  struct Extent {
+    uint64_t start;
+    size_t size;
+    bool operator<(const Extent& other) const { return start < other.start; }
+  };
+  // Of the allocation that holds this address.
+  Extent extent_at(uint64_t address) const;
+
   // "byte 4096 of an allocation of 4096 bytes"
   std::string describe(uint64_t address) const;
 

@@ -23,11 +23,17 @@ void run_grid(Grid& grid, int64_t most_resident, uint64_t seed) {
   while (grid.next_cluster < grid.clusters() || !resident.empty()) {
     while (grid.next_cluster < grid.clusters() &&
            std::ssize(resident) < std::max<int64_t>(most_resident / size, 1)) {
-      resident.push_back(std::make_unique<Cluster>(grid, grid.next_cluster++));
+      const int64_t index = grid.next_cluster++;
+      if (grid.meter == nullptr || grid.meter->runs(index))
+        resident.push_back(std::make_unique<Cluster>(grid, index));
     }
+    if (resident.empty()) break;
     std::shuffle(resident.begin(), resident.end(), random);
     const int64_t progress = grid.progress;
-    for (const auto& cluster : resident) cluster->run(random);
+    for (const auto& cluster : resident) {
+      cluster->run(random);
+      if (grid.meter != nullptr && cluster->has_exited()) grid.meter->retire(*cluster);
+    }
     if (std::erase_if(resident, std::mem_fn(&Cluster::has_exited)) > 0) continue;
 
     if (grid.progress == progress &&

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "bound/launch_meter.h"
 #include "checks/launch_order.h"
 #include "execution/device_memory.h"
 #include "execution/kernel.h"
@@ -49,6 +50,7 @@ struct Grid {
   Dim3 cluster_shape = {1, 1, 1};
   bool may_start_early = false;  // Programmatic dependent launch.
   LaunchOrder* order = nullptr;  // On devices that have that.
+  LaunchMeter* meter = nullptr;  // While a bound is measured.
 
   int64_t next_cluster = 0;  // To be admitted, or cancelled by one that will do its work.
   std::vector<Counts> counts = std::vector<Counts>(kernel.operations.size());  // By instruction.

@@ -64,8 +64,12 @@ void Warp::step() {
   ++current_.pc;
   ++counts().warp_instructions;
   const Mask lanes = operation.guard ? current_.lanes & test(*operation.guard) : current_.lanes;
-  counts().special_function_operations +=
-      int64_t{operation.special_functions} * std::popcount(lanes);
+  ++work_.instructions;
+  if (operation.special_functions > 0) {
+    const int64_t operations = int64_t{operation.special_functions} * std::popcount(lanes);
+    counts().special_function_operations += operations;
+    work_.special_functions += operations;
+  }
   if (lanes != 0 && async_work_.has_products_in_flight()) async_work_.follow_registers(operation);
   if (lanes != 0) operation.execute(*this, lanes);
 }

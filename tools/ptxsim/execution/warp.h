@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bound/work.h"
 #include "execution/async_copies.h"
 #include "execution/async_work.h"
 #include "execution/kernel.h"
@@ -34,6 +35,7 @@ class Warp {
   // Of the instruction that is running, or that it is waiting at.
   int pc() const { return running_pc_; }
   Counts& counts() const;
+  WarpWork& work() { return work_; }
 
   const Lanes& read(Slot slot) const {
     const int number = static_cast<int>(slot);
@@ -92,6 +94,7 @@ class Warp {
   std::vector<std::byte> local_;
   AsyncCopies async_copies_;
   AsyncWork async_work_;
+  WarpWork work_;
 };
 
 }  // namespace ptxsim

@@ -94,6 +94,10 @@ class GlobalBox {
     (writes ? warp.counts().global_bytes_written : warp.counts().global_bytes_read) += bytes;
     warp.counts().global_sectors +=
         static_cast<int64_t>((address + bytes + 31) / 32 - address / 32);
+    if (grid.meter != nullptr) {
+      using enum LaunchMeter::Access;
+      grid.meter->note_global(warp, address, bytes, writes ? store : load_past_l1);
+    }
     return pointer;
   }
 

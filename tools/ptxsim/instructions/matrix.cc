@@ -127,7 +127,9 @@ struct MatrixProduct {
     }
     for (int i = 0; i < 4; ++i) warp.write(d[i]) = results[i];
     ++warp.counts().tensor_core_instructions;
-    warp.counts().tensor_core_flops += int64_t{2} * kRows * kSide * depth;
+    const int64_t flops = int64_t{2} * kRows * kSide * depth;
+    warp.counts().tensor_core_flops += flops;
+    warp.work().mma_sync_flops += flops;
   }
 
   template <class Put>

@@ -126,6 +126,9 @@ struct Product {
     const bool adds = has_lane(warp.test(accumulates), lane);
     for (int i = 0; i < blocks; ++i) {
       const std::vector<float> left = read(a, 15, i, kRows);
+      BlockWork& own = block(i).work();
+      own.tcgen05_flops += int64_t{2} * kRows * columns * SharedMatrix::kDepth;
+      own.shared_bytes += int64_t{2} * (kRows + columns / blocks) * SharedMatrix::kDepth;
       for (int row = 0; row < kRows; ++row) {
         float* cells = block(i).tensor_memory().cells(row, first, columns);
         if (!adds) std::fill_n(cells, columns, 0.0F);

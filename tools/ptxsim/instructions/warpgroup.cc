@@ -39,7 +39,11 @@ struct WarpgroupProduct {
       }
     }
     ++warp.counts().tensor_core_instructions;
-    warp.counts().tensor_core_flops += int64_t{2} * kRows * columns * SharedMatrix::kDepth;
+    const int64_t flops = int64_t{2} * kRows * columns * SharedMatrix::kDepth;
+    warp.counts().tensor_core_flops += flops;
+    warp.work().wgmma_flops += flops;
+    // The four warps share one read of B.
+    warp.block().work().shared_bytes += int64_t{2} * (kRows + columns / 4) * SharedMatrix::kDepth;
   }
 
   Type type;

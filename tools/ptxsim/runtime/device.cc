@@ -13,13 +13,14 @@ constexpr int64_t kKibi = 1024;
 constexpr int64_t kMebi = kKibi * kKibi;
 constexpr int64_t kGibi = kKibi * kMebi;
 
-constexpr std::array kDevices = {
-    Device{"sm_80", "ptxsim (as an A100)", 80, 108, 2048, 32, 164 * kKibi, 40 * kMebi, 40 * kGibi},
-    Device{"sm_86", "ptxsim (as an RTX 3090)", 86, 82, 1536, 16, 100 * kKibi, 6 * kMebi,
-           24 * kGibi},
-    Device{"sm_90a", "ptxsim (as an H100)", 90, 132, 2048, 32, 228 * kKibi, 50 * kMebi, 80 * kGibi},
-    Device{"sm_100a", "ptxsim (as a B200)", 100, 148, 2048, 32, 228 * kKibi, 126 * kMebi,
-           180 * kGibi}};
+constexpr std::array kDevices = {Device{"sm_80", "ptxsim (as an A100)", 80, 108, 2048, 32,
+                                        164 * kKibi, 40 * kMebi, 40 * kGibi, kA100Rates},
+                                 Device{"sm_86", "ptxsim (as an RTX 3090)", 86, 82, 1536, 16,
+                                        100 * kKibi, 6 * kMebi, 24 * kGibi, kRtx3090Rates},
+                                 Device{"sm_90a", "ptxsim (as an H100)", 90, 132, 2048, 32,
+                                        228 * kKibi, 50 * kMebi, 80 * kGibi, kH100Rates},
+                                 Device{"sm_100a", "ptxsim (as a B200)", 100, 148, 2048, 32,
+                                        228 * kKibi, 126 * kMebi, 180 * kGibi, kB200Rates}};
 
 void check_shape(const char* name, const Dim3& shape, const Dim3& largest) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {

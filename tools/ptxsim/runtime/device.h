@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "bound/rates.h"
 #include "execution/grid.h"
 
 namespace ptxsim {
@@ -39,6 +40,7 @@ struct Device {
   int64_t shared_in_multiprocessor;
   int64_t l2_bytes;
   int64_t memory_bytes;
+  Rates rates;
 };
 
 int64_t most_threads(const Kernel& kernel);

@@ -1,6 +1,8 @@
 #include "runtime/fat_binary.h"
 
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "checks/report.h"
 
@@ -34,6 +36,7 @@ struct Image {
 
 constexpr uint32_t kContainerMagic = 0xBA55ED50;
 constexpr uint16_t kPtxImage = 1;
+constexpr uint16_t kCubinImage = 2;
 
 template <class T>
 T read(const void* from) {
@@ -42,18 +45,35 @@ T read(const void* from) {
   return value;
 }
 
-}  // namespace
-
-std::string_view find_ptx(const void* wrapper, int capability) {
+std::vector<std::pair<Image, const char*>> images_of(const void* wrapper) {
   const char* start = read<Wrapper>(wrapper).container;
   const auto container = read<Container>(start);
   if (container.magic != kContainerMagic) throw Stop(Fault::unsupported, "the fat binary's format");
-  Image best{};
-  const char* code = nullptr;
+  std::vector<std::pair<Image, const char*>> images;
   const char* end = start + container.header_bytes + container.bytes;
   for (const char* at = start + container.header_bytes; at < end;) {
     const auto image = read<Image>(at);
-    at += image.header_bytes;
+    images.emplace_back(image, at + image.header_bytes);
+    at += image.header_bytes + image.bytes;
+  }
+  return images;
+}
+
+}  // namespace
+
+std::string_view find_cubin(const void* wrapper, int capability) {
+  for (const auto& [image, code] : images_of(wrapper)) {
+    const auto needed = static_cast<int>(image.capability);
+    if (image.kind == kCubinImage && needed / 10 == capability / 10 && needed <= capability)
+      return {code, image.bytes};
+  }
+  return {};
+}
+
+std::string_view find_ptx(const void* wrapper, int capability) {
+  Image best{};
+  const char* code = nullptr;
+  for (const auto& [image, at] : images_of(wrapper)) {
     // Code for one architecture's own features runs on no other, and is preferred on that one.
     const std::string own_features = text(".target sm_{}a", image.capability);
     const bool is_specific =
@@ -64,7 +84,6 @@ std::string_view find_ptx(const void* wrapper, int capability) {
       best = image;
       code = at;
     }
-    at += image.bytes;
   }
   if (code == nullptr) {
     throw Stop(Fault::refused_launch,

@@ -9,6 +9,7 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/cubin.h"
 #include "runtime/fat_binary.h"
 #include "runtime/host_access.h"
 
@@ -62,6 +63,7 @@ void Simulator::reset() {
   memory.release_all();
   streams = {};
   launch_order_ = {};
+  call_meter.reset();
 }
 
 Function& Simulator::load(const void* host_function) {
@@ -106,8 +108,10 @@ cudaError_t Simulator::launch(const void* host_function, const Configuration& co
 void Simulator::run(const Function& function, Grid grid) {
   const Kernel& kernel = grid.kernel;
   last_kernel = function.name();
+  std::optional<LaunchMeter> meter;
   try {
     device->check_launch(grid, function.dynamic_shared_limit());
+    if (call_meter) grid.meter = &meter.emplace(call_meter->meter_for(grid));
     launch_order_.begin_launch(grid.may_start_early);
     const int64_t resident = device->resident_blocks(
         volume(grid.block_shape), kernel.static_shared_bytes + grid.dynamic_shared_bytes);
@@ -119,6 +123,9 @@ void Simulator::run(const Function& function, Grid grid) {
     throw;
   }
   record(grid);
+  if (!call_meter) return;
+  const std::string_view cubin = find_cubin(function.binary->wrapper, device->capability);
+  call_meter->add(grid, last_kernel, registers_in_cubin(cubin, function.symbol));
 }
 
 void Simulator::record(const Grid& grid) {
@@ -162,6 +169,18 @@ std::vector<Report> take_reports() {
 std::vector<Launch> take_launches() {
   const std::scoped_lock lock(Simulator::instance().mutex);
   return std::exchange(Simulator::instance().launches, {});
+}
+
+void start_bound(std::optional<int64_t> sampled_blocks) {
+  Simulator& simulator = Simulator::instance();
+  const std::scoped_lock lock(simulator.mutex);
+  simulator.call_meter.emplace(*simulator.device, sampled_blocks);
+}
+
+Bound take_bound() {
+  const std::scoped_lock lock(Simulator::instance().mutex);
+  const std::optional<CallMeter> meter = std::exchange(Simulator::instance().call_meter, {});
+  return meter ? meter->bound() : Bound{};
 }
 
 }  // namespace ptxsim

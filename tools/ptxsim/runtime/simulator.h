@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 
+#include "bound/call_meter.h"
 #include "checks/report.h"
 #include "execution/grid.h"
 #include "runtime/device.h"
@@ -86,6 +87,7 @@ class Simulator {
   std::vector<Report> reports;
   std::vector<Launch> launches;
   std::string last_kernel;
+  std::optional<CallMeter> call_meter;  // From start_bound() to take_bound().
 
  private:
   Simulator();
