@@ -113,9 +113,11 @@ endfunction()
 
 solkern_require(fmt 11 CONDA fmt=12 GIT fmtlib/fmt 12.1.0)
 
+if(SOLKERN_BUILD_COMMAND OR SOLKERN_PYTHON OR SOLKERN_BUILD_TESTS)
+  solkern_require(nlohmann_json 3.11 CONDA nlohmann_json=3.12 GIT nlohmann/json v3.12.0)
+endif()
 if(SOLKERN_BUILD_COMMAND)
   solkern_require(CLI11 2.4 CONDA cli11=2 GIT CLIUtils/CLI11 v2.5.0)
-  solkern_require(nlohmann_json 3.11 CONDA nlohmann_json=3.12 GIT nlohmann/json v3.12.0)
   if(nlohmann_json_FOUND)
     solkern_require(inja 3.5 CONDA inja=3.5 GIT pantor/inja v3.5.0 HEADERS_ONLY)
   else()  # An installed inja would insist on an installed nlohmann-json.

@@ -11,7 +11,7 @@ install(FILES ${PROJECT_BINARY_DIR}/solkern-config-version.cmake DESTINATION ${p
 solkern_install_highway(${CMAKE_INSTALL_LIBDIR}/solkern)
 set_target_properties(solkern PROPERTIES INSTALL_RPATH "$ORIGIN/solkern")
 
-if(SOLKERN_BUILD_COMMAND)
+if(TARGET solkern_command)
   set_target_properties(solkern_command PROPERTIES
                         INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/solkern")
   install(TARGETS solkern_command)

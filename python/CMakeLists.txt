@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 # With Python 3.12 or later it uses the stable ABI, so one wheel serves every later Python.
 file(GLOB module_sources CONFIGURE_DEPENDS module/*.cc)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS ${module_sources})
-target_link_libraries(_core PRIVATE solkern_bench solkern_cuda_runtime)
+target_link_libraries(_core PRIVATE solkern_problems solkern_on_gpu)
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)  # torch has a CUDA runtime of its own.
 
 if(SKBUILD)

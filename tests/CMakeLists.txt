@@ -1,38 +1,50 @@
 include(GoogleTest)
 
-file(GLOB test_sources CONFIGURE_DEPENDS support/*.cc ops/*.cc library/*.cc command/*.cc)
-if(SOLKERN_HAS_CUDA)
-  file(GLOB cuda_test_sources CONFIGURE_DEPENDS cuda/*.cc)
-  list(FILTER test_sources EXCLUDE REGEX "_absent\\.cc$")
+add_library(solkern_test_options INTERFACE)
+target_include_directories(solkern_test_options INTERFACE .)
+target_link_libraries(solkern_test_options INTERFACE solkern_timing GTest::gtest_main)
+target_link_options(solkern_test_options INTERFACE -Wl,--wrap=_Znwm)  # To count allocations.
+
+# solkern_tests runs on this machine, and solkern_sim_tests on the simulator.
+add_executable(solkern_tests)
+target_link_libraries(solkern_tests PRIVATE solkern_on_gpu)
+set(programs solkern_tests)
+if(SOLKERN_HAS_SIMULATOR)
+  add_executable(solkern_sim_tests)
+  target_link_libraries(solkern_sim_tests PRIVATE solkern_on_simulator)
+  list(APPEND programs solkern_sim_tests)
 endif()
 
-# Files are compiled several at a time, since GoogleTest's headers are most of the time for each.
+# solkern_add_tests(<name> IN <program>... SOURCES <source>... [LINK <target>...] [SEPARATELY])
+#
+# The sources are compiled as one, since GoogleTest's headers are most of the time for each.
 function(solkern_add_tests name)
-  add_library(${name} OBJECT ${ARGN})
-  target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PUBLIC solkern_bench GTest::gtest_main PRIVATE solkern_cuda_options)
-  target_compile_options(${name} PRIVATE -O1)
-  target_compile_definitions(${name} PRIVATE SOLKERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_options(${name} INTERFACE -Wl,--wrap=_Znwm)  # To count allocations.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  cmake_parse_arguments(PARSE_ARGV 1 tests SEPARATELY "" "IN;SOURCES;LINK")
+  add_library(${name} OBJECT ${tests_SOURCES})
+  target_link_libraries(${name} PUBLIC solkern_test_options ${tests_LINK})
+  solkern_compile_as_one(${name})
+  if(tests_SEPARATELY)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  endif()
+  foreach(program IN LISTS tests_IN)
+    target_link_libraries(${program} PRIVATE ${name})
+  endforeach()
 endfunction()
 
 # Tests use more threads than a small machine has cores.
 set(discovery DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
-solkern_add_tests(solkern_test_objects ${test_sources} ${cuda_test_sources})
-file(GLOB record_test_sources CONFIGURE_DEPENDS records/*.cc fuzz/*.cc)
-solkern_add_tests(solkern_record_test_objects ${record_test_sources})
-target_link_libraries(solkern_record_test_objects PUBLIC solkern_record_views)
-target_compile_options(solkern_record_test_objects PRIVATE -O0)  # They compute nothing.
-add_executable(solkern_tests)
-target_link_libraries(solkern_tests PRIVATE solkern_test_objects solkern_record_test_objects
-                                            solkern_cuda_runtime)
-add_dependencies(solkern_tests solkern_command)
+add_subdirectory(support)
+add_subdirectory(core)
+add_subdirectory(ops)
+add_subdirectory(eval)
+if(SOLKERN_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()
 gtest_discover_tests(solkern_tests ${discovery})
-
 if(SOLKERN_HAS_SIMULATOR)
-  include(simulated.cmake)
+  add_subdirectory(simulated)
+  add_subdirectory(ptxsim)
 endif()
 
 if(NOT SOLKERN_SANITIZE AND NOT CMAKE_CROSSCOMPILING)

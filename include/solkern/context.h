@@ -24,9 +24,15 @@ struct CpuOptions {
   std::string instruction_set{};
 };
 
+struct CudaOptions {
+  // The path of a file from `solkern tune`. If empty: $SOLKERN_TUNING_TABLE, or else the table that
+  // is built in for this GPU, if there is one.
+  std::string tuning_table{};
+};
+
 // Scratch memory for one call, on the context's device and of any alignment. Each op has a function
 // that gives the size it needs. An op that is given one allocates nothing; otherwise it uses memory
-// that the context keeps until it is destroyed.
+// that the context keeps until release_workspace() or its own end.
 struct Workspace {
   void* data = nullptr;
   size_t size = 0;
@@ -39,6 +45,7 @@ class SOLKERN_API Context {
   // Ops are queued on `stream`, a cudaStream_t, and never wait for it. Throws an ErrorKind::system
   // error that says what is missing if CUDA cannot be used.
   static Context cuda(int device = 0, void* stream = nullptr);
+  static Context cuda(int device, void* stream, const CudaOptions& options);
 
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
@@ -46,6 +53,10 @@ class SOLKERN_API Context {
 
   // For later calls. It has no effect on a CPU context.
   void set_stream(void* stream);
+
+  // Frees the memory that was kept for calls without a Workspace; later ones allocate it again. On
+  // a GPU it first waits for the stream.
+  void release_workspace();
 
   Device device() const;
   int threads() const;

@@ -13,8 +13,14 @@ namespace solkern {
 enum class DType { float32, float16, bfloat16, int32, int64 };
 
 constexpr int64_t size_of(DType dtype) {
-  if (dtype == DType::int64) return 8;
-  return dtype == DType::float16 || dtype == DType::bfloat16 ? 2 : 4;
+  switch (dtype) {
+    case DType::float16:
+    case DType::bfloat16: return 2;
+    case DType::int64: return 8;
+    case DType::float32:
+    case DType::int32: break;
+  }
+  return 4;
 }
 
 enum class DeviceKind { cpu, cuda };

@@ -6,24 +6,24 @@
 #include <cstring>
 #include <forward_list>
 
-#include "bench/solve.h"
-#include "bench/trial.h"
 #include "bindings.h"
 #include "core/fail.h"
+#include "problems/generate.h"
+#include "problems/solve.h"
 
 namespace solkern::python {
 namespace {
 
-using bench::Problem;
+using eval::Problem;
 
 // Scalars are Python floats.
 nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
-  const Problem& problem = bench::find_problem(name);
-  bench::Views views;
+  const Problem& problem = eval::find_problem(name);
+  eval::Views views;
   std::forward_list<float> scalars;
   for (const auto& [key, tensor] : inputs) {
     const auto input = nb::cast<std::string>(key);
-    const auto is_named = [&](const bench::TensorSpec& spec) { return spec.name == input; };
+    const auto is_named = [&](const eval::TensorSpec& spec) { return spec.name == input; };
     if (std::none_of(problem.inputs.begin(), problem.inputs.end(), is_named)) {
       fail_argument("{} has no input {:?}", problem.name, input);
     }
@@ -36,13 +36,13 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   const auto first = views.find(problem.inputs.front().name);
   Context& context = context_for(first != views.end() ? first->second.device() : Device{});
   nb::list outputs;
-  for (const bench::OutputShape& output : output_shapes(context, problem, views)) {
+  for (const eval::OutputShape& output : output_shapes(context, problem, views)) {
     const nb::object tensor = empty(output.dtype, output.shape, context.device());
     views[output.name] = view_of(tensor);
     ask_for_huge_pages(views[output.name]);
     outputs.append(tensor);
   }
-  const bench::BoundCall call = problem.bind(views);
+  const eval::BoundCall call = problem.bind(views);
   const TorchWorkspace workspace(context, [&] { return call.workspace_size(context); });
   {
     const nb::gil_scoped_release release;
@@ -51,12 +51,12 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   return nb::tuple(outputs);
 }
 
-std::vector<bench::Sizes> cases_of(const std::string& name, bool all) {
-  const Problem& problem = bench::find_problem(name);
-  std::vector<bench::Sizes> cases;
+std::vector<eval::Sizes> cases_of(const std::string& name, bool all) {
+  const Problem& problem = eval::find_problem(name);
+  std::vector<eval::Sizes> cases;
   for (size_t i = 0; i < (all ? problem.cases.size() : problem.quick_cases.size()); ++i) {
-    const bench::Case& which = problem.cases[all ? i : problem.quick_cases[i]];
-    bench::Sizes& axes = cases.emplace_back();
+    const eval::Case& which = problem.cases[all ? i : problem.quick_cases[i]];
+    eval::Sizes& axes = cases.emplace_back();
     for (size_t axis = 0; axis < problem.axes.size(); ++axis)
       axes[problem.axes[axis].name] = which.axes[axis];
   }
@@ -66,9 +66,9 @@ std::vector<bench::Sizes> cases_of(const std::string& name, bool all) {
 // One case's inputs, and the judge of any implementation's outputs.
 class GeneratedCase {
  public:
-  GeneratedCase(const std::string& name, const bench::Sizes& sizes)
-      : problem_(bench::find_problem(name)) {
-    bench::Sizes all = sizes_of(problem_, problem_.cases[problem_.quick_cases.front()]);
+  GeneratedCase(const std::string& name, const eval::Sizes& sizes)
+      : problem_(eval::find_problem(name)) {
+    eval::Sizes all = sizes_of(problem_, problem_.cases[problem_.quick_cases.front()]);
     for (const auto& [axis, size] : sizes) {
       if (!all.contains(axis) || size < 1)
         fail_argument("{} has no size {}={}", problem_.name, axis, size);
@@ -76,10 +76,10 @@ class GeneratedCase {
     }
     const std::string objection = problem_.objection ? problem_.objection(all) : "";
     if (!objection.empty()) fail_argument("{}: {}", problem_.name, objection);
-    const bench::Tensors tensors = generate(problem_, all, 0);
-    expected_ = problem_.reference(views_of(tensors), bench::Random(0));
-    for (const bench::TensorSpec& spec : problem_.inputs) {
-      const bench::HostTensor& tensor = tensors.at(spec.name);
+    const eval::Tensors tensors = generate(problem_, all, 0);
+    expected_ = problem_.reference(views_of(tensors), eval::Random(0));
+    for (const eval::TensorSpec& spec : problem_.inputs) {
+      const eval::HostTensor& tensor = tensors.at(spec.name);
       const nb::object copy = empty(spec.dtype, tensor.view().shape(), {});
       std::memcpy(view_of(copy).data(), tensor.data(), tensor.bytes());
       inputs[spec.name.c_str()] = copy;
@@ -98,7 +98,7 @@ class GeneratedCase {
           output.elements() != (rows.back() + 1) * columns) {
         return problem_.outputs[i].name + " has the wrong shape or device";
       }
-      const bench::Comparison comparison = compare(output, expected_[i], problem_.tolerance);
+      const eval::Comparison comparison = compare(output, expected_[i], problem_.tolerance);
       if (!comparison.passed()) return comparison.failure;
     }
     return {};
@@ -108,7 +108,7 @@ class GeneratedCase {
 
  private:
   const Problem& problem_;
-  std::vector<bench::Expected> expected_;
+  std::vector<eval::Expected> expected_;
 };
 
 }  // namespace
@@ -116,13 +116,13 @@ class GeneratedCase {
 void bind_problems(nb::module_& module) {
   module.def("problem_names", [] {
     std::vector<std::string> names;
-    for (const Problem& problem : bench::problems()) names.push_back(problem.name);
+    for (const Problem& problem : eval::problems()) names.push_back(problem.name);
     return names;
   });
   module.def("problem_cases", cases_of);
   module.def("run_problem", run_problem);
   nb::class_<GeneratedCase>(module, "GeneratedCase")
-      .def(nb::init<const std::string&, const bench::Sizes&>())
+      .def(nb::init<const std::string&, const eval::Sizes&>())
       .def_ro("inputs", &GeneratedCase::inputs)
       .def("failure", &GeneratedCase::failure);
 }

@@ -38,8 +38,7 @@ bool may_overlap_itself(const Tensor& tensor) {
 
 std::string DTypes::text() const {
   std::string text;
-  for (const DType dtype :
-       {DType::float32, DType::float16, DType::bfloat16, DType::int32, DType::int64}) {
+  for (const DType dtype : kAllDTypes) {
     if (contains(dtype)) text += format_text("{}{}", text.empty() ? "" : " or ", to_string(dtype));
   }
   return text;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/dtype.h"
 #include "core/fail.h"
 #include "solkern/context.h"
 #include "solkern/tensor.h"
@@ -36,6 +37,7 @@ class DTypes {
   unsigned bits_;
 };
 
+static_assert(kDTypeCount == 5, "decide which of these sets take the new dtype");
 inline constexpr DTypes kHalves = DTypes(DType::float16) | DType::bfloat16;
 inline constexpr DTypes kFloats = kHalves | DType::float32;
 inline constexpr DTypes kIndices = DTypes(DType::int32) | DType::int64;

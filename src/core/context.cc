@@ -4,6 +4,8 @@
 
 namespace solkern {
 
+std::string_view version() { return SOLKERN_VERSION; }
+
 Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;

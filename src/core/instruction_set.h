@@ -4,7 +4,7 @@
 
 namespace solkern {
 
-// The instruction sets that the CPU kernels are compiled for, fastest first. cmake/CpuKernels.cmake
+// The instruction sets that the CPU kernels are compiled for, fastest first. cmake/Sources.cmake
 // has the same list.
 enum class Isa {
 #if defined(__x86_64__)

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/dtype.h"
+
 namespace solkern {
 
 std::string format_erased(fmt::string_view format, fmt::format_args args) {
@@ -9,14 +11,8 @@ std::string format_erased(fmt::string_view format, fmt::format_args args) {
 }
 
 std::string_view to_string(DType dtype) {
-  switch (dtype) {
-    case DType::float32: return "float32";
-    case DType::float16: return "float16";
-    case DType::bfloat16: return "bfloat16";
-    case DType::int32: return "int32";
-    case DType::int64: return "int64";
-  }
-  return "an unknown dtype";
+  const std::string_view name = traits_of(dtype).name;
+  return name.empty() ? "an unknown dtype" : name;
 }
 
 std::string to_string(Device device) {

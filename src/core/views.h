@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "core/dtype.h"
 #include "solkern/tensor.h"
 
 namespace solkern {
@@ -78,6 +79,8 @@ inline Matrix row_of(const Tensor& tensor, int64_t row) {
   return {static_cast<std::byte*>(const_cast<void*>(tensor.data())) + offset * size, tensor.dtype(),
           0, tensor.strides()[tensor.rank() - 1] * size};
 }
+
+static_assert(kDTypeCount == 5, "if the new dtype is an integer, teach index_at");
 
 // An entry of a one-dimensional int32 or int64 tensor in host memory.
 inline int64_t index_at(const Tensor& indices, int64_t position) {

@@ -1,5 +1,5 @@
 // Vectors for one instruction set. Every file that includes this one is compiled once for each set
-// (cmake/CpuKernels.cmake), into a namespace of that set's own.
+// (cmake/Sources.cmake), into a namespace of that set's own.
 #pragma once
 
 #include <hwy/highway.h>
@@ -92,13 +92,14 @@ HWY_INLINE void store_first(Vector vector, T* to, int64_t count) {
 // Calls `visit.template operator()<T>()` with the element type of a floating-point dtype.
 template <class Visitor>
 HWY_INLINE void with_element_type(DType dtype, Visitor visit) {
-  if (dtype == DType::float32) {
-    visit.template operator()<float>();
-  } else if (dtype == DType::bfloat16) {
-    visit.template operator()<hwy::bfloat16_t>();
-  } else {
-    visit.template operator()<hwy::float16_t>();
+  switch (dtype) {
+    case DType::float32: return visit.template operator()<float>();
+    case DType::bfloat16: return visit.template operator()<hwy::bfloat16_t>();
+    case DType::float16: return visit.template operator()<hwy::float16_t>();
+    case DType::int32:
+    case DType::int64: break;
   }
+  __builtin_unreachable();  // The ops' checks let only floating-point tensors through.
 }
 
 // L1 is best even for data that is evicted again before its use, unless it would push out a

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "cuda/runtime.h"
+#include "cuda/runtime/api.h"
 #include "solkern/context.h"
 
 namespace solkern::test {

@@ -1,8 +1,8 @@
-#include "bench/cuda.h"
-#include "bench/trial.h"
 #include "cuda/captured_call.h"
+#include "problems/gpu.h"
 #include "support/op_test.h"
 #include "support/small_problems.h"
+#include "timing/trial.h"
 
 namespace solkern::test {
 namespace {
@@ -27,18 +27,18 @@ TEST_F(Cuda, NamesADeviceThatIsNotThere) {
 // With the context's own workspace, and with other inputs than at the capture, page table included.
 TEST_F(Cuda, AGraphFollowsItsInputs) {
   Context context = Context::cuda();
-  for (const bench::Problem& full : bench::problems()) {
-    const bench::Problem problem = shrunk(full.name);
-    const bench::Sizes sizes = sizes_of(problem, problem.cases[0]);
-    bench::Tensors tensors = generate(problem, sizes, 1);
+  for (const eval::Problem& full : eval::problems()) {
+    const eval::Problem problem = shrunk(full.name);
+    const eval::Sizes sizes = sizes_of(problem, problem.cases[0]);
+    eval::Tensors tensors = generate(problem, sizes, 1);
     const auto placement = place(context, tensors);
-    const bench::Views views = placement->views();
+    const eval::Views views = placement->views();
     const CapturedCall graph(context, [&] { problem.bind(views).run(context, {}); });
     graph.run();
 
-    const bench::Tensors others = generate(problem, sizes, 2);
-    for (const bench::TensorSpec& spec : problem.inputs) {
-      const bench::HostTensor& other = others.at(spec.name);
+    const eval::Tensors others = generate(problem, sizes, 2);
+    for (const eval::TensorSpec& spec : problem.inputs) {
+      const eval::HostTensor& other = others.at(spec.name);
       if (spec.shape.empty()) continue;
       cuda::check(cudaMemcpy(views.at(spec.name).data(), other.data(), other.bytes(),
                              cudaMemcpyHostToDevice),
@@ -47,7 +47,7 @@ TEST_F(Cuda, AGraphFollowsItsInputs) {
     graph.run();
     const std::string& name = problem.outputs[0].name;
     placement->bring_back(name);
-    const bench::Expected expected = problem.reference(views_of(others), bench::Random(0))[0];
+    const eval::Expected expected = problem.reference(views_of(others), eval::Random(0))[0];
     EXPECT_EQ(compare(tensors.at(name).view(), expected, problem.tolerance).failure, "")
         << problem.name;
   }
@@ -55,20 +55,20 @@ TEST_F(Cuda, AGraphFollowsItsInputs) {
 
 TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200) {
   Context context = Context::cuda();
-  const bench::Problem problem = shrunk("mla_decode");
-  struct FixedTimer : bench::Timer {
-    bench::Protocol protocol() const override { return {"fixed", 0, 1, 1, 1}; }
-    bench::Sample time(FunctionRef<void()> call, bench::Operands) override {
+  const eval::Problem problem = shrunk("mla_decode");
+  struct FixedTimer : eval::Timer {
+    eval::Protocol protocol() const override { return {"fixed", 0, 1, 1, 1}; }
+    eval::Sample time(FunctionRef<void()> call, eval::Operands) override {
       call();
       return {40, 1, 1};
     }
   } timer;
   const auto score_on = [&](const char* card, double baseline_us) {
-    bench::gpu_of(context)->card.name = card;
+    eval::gpu_of(context)->device.name = card;
     return run_trial(context, problem, {problem.cases[0].axes, baseline_us, 10}, {.timer = &timer})
         .score;
   };
-  EXPECT_EQ(score_on("NVIDIA B200", 100).value_or(bench::ScoredCase{}).sol_score(), 0.75);
+  EXPECT_EQ(score_on("NVIDIA B200", 100).value_or(eval::ScoredCase{}).sol_score(), 0.75);
   EXPECT_FALSE(score_on("NVIDIA B200", 0));
   EXPECT_FALSE(score_on("NVIDIA H100 80GB HBM3", 100));
 }

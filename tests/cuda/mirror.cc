@@ -3,18 +3,18 @@
 #include <map>
 #include <stdexcept>
 
-#include "bench/cuda.h"
 #include "core/arithmetic.h"
 #include "cuda/captured_call.h"
+#include "problems/gpu.h"
 
 namespace solkern::test {
 namespace {
 
 using cuda::check;
 
-class CardMirror : public Mirror {
+class DeviceMirror : public Mirror {
  public:
-  CardMirror(Context& context, std::span<const Allocation> allocations)
+  DeviceMirror(Context& context, std::span<const Allocation> allocations)
       : context_(context), allocations_(allocations) {}
 
   void move(std::span<Tensor* const> tensors) override {
@@ -54,7 +54,7 @@ class CardMirror : public Mirror {
   }
 
   std::byte* allocate(size_t bytes) {
-    return memory_.emplace_back(cuda::allocate(bench::gpu_of(context_)->card, bytes)).get();
+    return memory_.emplace_back(cuda::allocate(eval::gpu_of(context_)->device, bytes)).get();
   }
 
   // A card has no room for each far tensor's whole span, so they interleave in one allocation.
@@ -96,7 +96,7 @@ class CardMirror : public Mirror {
 }  // namespace
 
 std::unique_ptr<Mirror> Mirror::make(Context& context, std::span<const Allocation> allocations) {
-  return std::make_unique<CardMirror>(context, allocations);
+  return std::make_unique<DeviceMirror>(context, allocations);
 }
 
 }  // namespace solkern::test

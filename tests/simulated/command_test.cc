@@ -22,7 +22,7 @@ class SimulatedCommand : public CommandTest {
 
   // Returns the report.
   std::string rehearse_bundle(const std::string& before, const std::string& stages, int status) {
-    command_ = SOLKERN_SOURCE_DIR "/tools/gpu_bundle/assemble";
+    command_ = source_path("tools/gpu_bundle/assemble");
     const Outcome made =
         solkern(program("solkern-sim") + " " + program("tests/solkern_sim_tests") + " bundle",
                 "MOST_MEGABYTES=999");
@@ -35,7 +35,7 @@ class SimulatedCommand : public CommandTest {
 
 TEST_F(SimulatedCommand, ReproducesTheBenchmarksVectors) {
   if (!std::filesystem::exists(kSharedProblems)) GTEST_SKIP() << kSharedProblems << " is absent";
-  for (const bench::Problem& problem : bench::problems()) {
+  for (const eval::Problem& problem : eval::problems()) {
     const Outcome outcome = solkern(
         "run " + problem.name + " --device cuda --output out --inputs " + vectors_path(problem));
     ASSERT_EQ(outcome.status, 0) << outcome.err;

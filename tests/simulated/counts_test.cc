@@ -1,8 +1,8 @@
 // What the simulator counts of the kernels at the benchmark's widths.
-#include "bench/cuda.h"
-#include "bench/trial.h"
+#include "problems/gpu.h"
 #include "ptxsim.h"
 #include "support/op_test.h"
+#include "timing/trial.h"
 
 namespace solkern::test {
 namespace {
@@ -13,8 +13,8 @@ class SimulatedCounts : public testing::Test {
  protected:
   // Checks a case, with these constants of the problem changed.
   Launches launches_of(const std::string& name, const std::vector<int64_t>& axes,
-                       const bench::Sizes& constants = {}) {
-    problem_ = bench::find_problem(name);
+                       const eval::Sizes& constants = {}) {
+    problem_ = eval::find_problem(name);
     for (const auto& [constant, size] : constants) problem_.constants.at(constant) = size;
     sizes_ = sizes_of(problem_, {axes});
     ptxsim::take_launches();
@@ -24,8 +24,8 @@ class SimulatedCounts : public testing::Test {
 
   // With each setting that the kernels could have had.
   void expect_clean(const std::string& name, const std::vector<int64_t>& axes,
-                    const bench::Sizes& constants, size_t launches) {
-    cuda::Tuning& tuning = bench::gpu_of(context_)->tuning;
+                    const eval::Sizes& constants, size_t launches) {
+    cuda::Tuning& tuning = eval::gpu_of(context_)->tuning;
     EXPECT_EQ(launches_of(name, axes, constants).size(), launches);
     for (const std::string& setting : tuning.alternatives()) {
       tuning = {};
@@ -56,11 +56,13 @@ class SimulatedCounts : public testing::Test {
     return static_cast<double>(total.global_bytes_read);
   }
 
-  void pretend_multiprocessors(int count) { bench::gpu_of(context_)->card.multiprocessors = count; }
+  void pretend_multiprocessors(int count) {
+    eval::gpu_of(context_)->device.multiprocessors = count;
+  }
 
   Context context_ = Context::cuda();
-  bench::Problem problem_;
-  bench::Sizes sizes_;
+  eval::Problem problem_;
+  eval::Sizes sizes_;
 };
 
 TEST_F(SimulatedCounts, DeltaRuleHasNoConflictsAndFullSectors) {
@@ -73,9 +75,9 @@ TEST_F(SimulatedCounts, SsdHasNoConflictsAndFullSectors) {
 }
 
 TEST_F(SimulatedCounts, SsdScanHasNoConflictsAndFullSectors) {
-  bench::Tensors tensors;
+  eval::Tensors tensors;
   const auto add = [&](const char* name, const Extents& shape) {
-    const bench::HostTensor& tensor =
+    const eval::HostTensor& tensor =
         tensors.try_emplace(name, DType::bfloat16, shape).first->second;
     fill(tensor.view(), 0);
   };
@@ -84,7 +86,7 @@ TEST_F(SimulatedCounts, SsdScanHasNoConflictsAndFullSectors) {
   add("dt", {1, 128, 1});
   add("a", {1});
   const auto placement = place(context_, tensors);
-  const bench::Views v = placement->views();
+  const eval::Views v = placement->views();
   ssd_scan(context_, {.x = v.at("x"),
                       .dt = v.at("dt"),
                       .a = v.at("a"),

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <string>
 
+#include "support/source_tree.h"
+
 namespace solkern::test {
 
 struct Outcome {
@@ -21,7 +23,7 @@ std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, const std::string& bytes);
 
 // The benchmark's own data, which is not part of the project and may be absent.
-inline const char* const kSharedProblems = SOLKERN_SOURCE_DIR "/../shared/problems";
+inline const std::string kSharedProblems = source_path("../shared/problems");
 
 // A program that was built with the tests, which are one folder below it.
 std::string program(const std::string& name);

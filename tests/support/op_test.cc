@@ -6,9 +6,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "bench/cuda.h"
 #include "core/arithmetic.h"
 #include "core/views.h"
+#include "problems/gpu.h"
 
 namespace solkern::test {
 namespace {
@@ -52,14 +52,14 @@ std::shared_ptr<std::byte> allocate(size_t bytes, Layout layout) {
 void write_row(const Tensor& tensor, int64_t row, reference::ConstRow values) {
   const Matrix to = row_of(tensor, row);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    bench::write_element(to.address(0, i), to.dtype, values[i]);
+    eval::write_element(to.address(0, i), to.dtype, values[i]);
   }
 }
 
 }  // namespace
 
 RowFill scaled(double factor, const RowFill& fill) {
-  return [=](bench::Random& random, reference::Row row) {
+  return [=](eval::Random& random, reference::Row row) {
     fill(random, row);
     for (double& value : row) value *= factor;
   };
@@ -94,8 +94,8 @@ Tensor repeated(const Tensor& tensor, int axis) {
 testing::AssertionResult is_close(const Tensor& actual, const reference::Array& expected,
                                   double bound) {
   if (row_count(actual) != expected.rows()) return testing::AssertionFailure() << "rows differ";
-  const bench::Comparison result = bench::compare(actual, bench::Expected::whole(expected),
-                                                  {.atol = kInfinity, .rtol = 0, .l2 = bound});
+  const eval::Comparison result = eval::compare(actual, eval::Expected::whole(expected),
+                                                {.atol = kInfinity, .rtol = 0, .l2 = bound});
   if (result.passed()) return testing::AssertionSuccess();
   return testing::AssertionFailure() << result.failure;
 }
@@ -169,7 +169,7 @@ MutableTensor OpTest::tensor(DType dtype, const Extents& shape, const RowFill& f
 }
 
 MutableTensor OpTest::indices(const std::vector<int64_t>& values, DType dtype) {
-  return tensor(dtype, {std::ssize(values)}, [&](bench::Random&, reference::Row row) {
+  return tensor(dtype, {std::ssize(values)}, [&](eval::Random&, reference::Row row) {
     std::copy(values.begin(), values.end(), row.begin());
   });
 }
@@ -202,12 +202,12 @@ std::vector<NumberFormat> OpTest::formats(std::vector<NumberFormat> wanted) {
 
 void OpTest::use_threads(int threads) {
   context_ = make_context(GetParam(), threads);
-  if (is_on_cuda()) bench::gpu_of(context_)->card.multiprocessors = threads;
+  if (is_on_cuda()) eval::gpu_of(context_)->device.multiprocessors = threads;
 }
 
 void OpTest::with_every_setting(const std::function<void()>& test) {
   if (!is_on_cuda()) return test();
-  cuda::Tuning& tuning = bench::gpu_of(context_)->tuning;
+  cuda::Tuning& tuning = eval::gpu_of(context_)->tuning;
   tuning.forget();
   test();
   const cuda::Tuning as_it_was = tuning;

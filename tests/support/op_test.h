@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/problem.h"
 #include "core/text.h"
+#include "problems/problem.h"
 #include "reference/reference.h"
 #include "solkern/solkern.h"
 #include "support/mirror.h"
@@ -20,11 +20,11 @@
 
 namespace solkern::test {
 
-using bench::constant;
-using bench::normal;
-using bench::RowFill;
-using bench::uniform;
-using bench::weight;
+using eval::constant;
+using eval::normal;
+using eval::RowFill;
+using eval::uniform;
+using eval::weight;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -108,7 +108,7 @@ class OpTest : public testing::TestWithParam<std::string> {
               const std::function<void(Workspace)>& op);
 
   Context context_ = make_context(GetParam());
-  bench::Random random_{2026};
+  eval::Random random_{2026};
   Layout layout_ = Layout::contiguous;
 
  private:

@@ -1,25 +1,24 @@
 // The benchmark's own inputs and outputs, one file for each problem.
 #pragma once
 
-#include "bench/problem.h"
-#include "bench/safetensors.h"
+#include "io/safetensors.h"
+#include "problems/problem.h"
 #include "support/command_test.h"
 
 namespace solkern::test {
 
-inline std::string vectors_path(const bench::Problem& problem) {
+inline std::string vectors_path(const eval::Problem& problem) {
   return std::string(kSharedProblems) + "/vectors/" + problem.name + ".safetensors";
 }
 
-inline void expect_the_vectors_outputs(const bench::Problem& problem,
+inline void expect_the_vectors_outputs(const eval::Problem& problem,
                                        const std::filesystem::path& written) {
-  for (const bench::TensorSpec& spec : problem.outputs) {
-    const bench::HostTensor theirs =
-        bench::SafetensorsReader(vectors_path(problem)).read(spec.name);
-    const bench::HostTensor ours = bench::SafetensorsReader(written).read(spec.name);
+  for (const eval::TensorSpec& spec : problem.outputs) {
+    const eval::HostTensor theirs = eval::SafetensorsReader(vectors_path(problem)).read(spec.name);
+    const eval::HostTensor ours = eval::SafetensorsReader(written).read(spec.name);
     EXPECT_EQ(ours.view().shape(), theirs.view().shape());
     EXPECT_EQ(ours.view().dtype(), theirs.view().dtype());
-    const auto expected = bench::Expected::whole(reference::read_all(theirs.view()));
+    const auto expected = eval::Expected::whole(reference::read_all(theirs.view()));
     EXPECT_EQ(compare(ours.view(), expected, problem.tolerance).failure, "") << problem.name;
   }
 }

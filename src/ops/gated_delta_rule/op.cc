@@ -2,6 +2,7 @@
 
 #include "core/sequence_checks.h"
 #include "ops/gated_delta_rule/params.h"
+#include "ops/run_on_cuda.h"
 
 namespace solkern {
 namespace {
@@ -50,7 +51,7 @@ GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& arg
 size_t execute(const Call& call, const GatedDeltaRuleArgs& args) {
   const Checker check(kOp, call.context());
   const GatedDeltaRuleParams params = checked(check, args);
-  if (call.is_on_cuda()) return gated_delta_rule_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   if (call.runs() && args.cu_seqlens) check_boundaries(check, "q", params.tokens, args.cu_seqlens);
   if (call.runs() && args.state_indices)
     check_slots(check, args.state_indices, params.slots, static_cast<bool>(args.final_state));

@@ -25,6 +25,5 @@ struct GatedDeltaRuleParams {
 
 template <Isa kIsa>
 size_t gated_delta_rule_cpu(const Call& call, const GatedDeltaRuleParams& params);
-size_t gated_delta_rule_cuda(const Call& call, const GatedDeltaRuleParams& params);
 
 }  // namespace solkern

@@ -1,6 +1,7 @@
 #include "core/linear_checks.h"
 #include "core/views.h"
 #include "ops/gated_mlp/params.h"
+#include "ops/run_on_cuda.h"
 
 namespace solkern {
 namespace {
@@ -23,7 +24,7 @@ GatedMlpParams checked(const Call& call, const GatedMlpArgs& args) {
 
 size_t execute(const Call& call, const GatedMlpArgs& args) {
   const GatedMlpParams params = checked(call, args);
-  if (call.is_on_cuda()) return gated_mlp_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_mlp_cpu<kIsa>(call, params); });
 }
 

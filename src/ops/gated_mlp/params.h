@@ -16,6 +16,5 @@ struct GatedMlpParams {
 
 template <Isa kIsa>
 size_t gated_mlp_cpu(const Call& call, const GatedMlpParams& params);
-size_t gated_mlp_cuda(const Call& call, const GatedMlpParams& params);
 
 }  // namespace solkern

@@ -7,6 +7,5 @@ namespace solkern {
 
 template <Isa kIsa>
 void merge_attention_cpu(int threads, const MergeAttentionArgs& args);
-void merge_attention_cuda(const Call& call, const MergeAttentionArgs& args);
 
 }  // namespace solkern

@@ -1,6 +1,7 @@
 #include "core/checker.h"
 #include "core/views.h"
 #include "ops/mla_decode/params.h"
+#include "ops/run_on_cuda.h"
 
 namespace solkern {
 namespace {
@@ -76,7 +77,7 @@ void check_page_table(const Checker& check, const MlaDecodeParams& params) {
 size_t execute(const Call& call, const MlaDecodeArgs& args) {
   const Checker check(kOp, call.context());
   const MlaDecodeParams params = checked(check, args);
-  if (call.is_on_cuda()) return mla_decode_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   if (call.runs()) check_page_table(check, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return mla_decode_cpu<kIsa>(call, params); });
 }

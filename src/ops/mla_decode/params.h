@@ -21,6 +21,5 @@ struct MlaDecodeParams {
 
 template <Isa kIsa>
 size_t mla_decode_cpu(const Call& call, const MlaDecodeParams& params);
-size_t mla_decode_cuda(const Call& call, const MlaDecodeParams& params);
 
 }  // namespace solkern

@@ -1,6 +1,7 @@
 #include "core/context_state.h"
 #include "core/linear_checks.h"
 #include "ops/pack_weight/params.h"
+#include "ops/run_on_cuda.h"
 
 namespace solkern {
 
@@ -17,7 +18,7 @@ PackedWeight pack_weight(Context& context, const Tensor& weight,
                           .shape = weight.shape(),
                           .precision = checked_precision(check, weight.dtype(), precision)});
   if (call.is_on_cuda()) {
-    state->device_memory = pack_weight_cuda(call, weight);
+    run_on_cuda(call, PackWeightParams{weight, state->device_memory});
   } else {
     state->memory = dispatch(call.isa(), [&]<Isa kIsa>() {
       return pack_weight_cpu<kIsa>(call.threads(), weight, state->precision);

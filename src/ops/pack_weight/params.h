@@ -5,8 +5,12 @@
 
 namespace solkern {
 
+struct PackWeightParams {
+  const Tensor& weight;
+  std::shared_ptr<std::byte>& device_memory;  // Set to the packed weight.
+};
+
 template <Isa kIsa>
 Buffer pack_weight_cpu(int threads, const Tensor& weight, Precision precision);
-std::shared_ptr<std::byte> pack_weight_cuda(const Call& call, const Tensor& weight);
 
 }  // namespace solkern

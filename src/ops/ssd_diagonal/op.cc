@@ -1,4 +1,5 @@
 #include "core/checker.h"
+#include "ops/run_on_cuda.h"
 #include "ops/ssd_diagonal/params.h"
 
 namespace solkern {
@@ -31,7 +32,7 @@ SsdDiagonalParams checked(const Checker& check, const SsdDiagonalArgs& args) {
 
 size_t execute(const Call& call, const SsdDiagonalArgs& args) {
   const SsdDiagonalParams params = checked(Checker(kOp, call.context()), args);
-  if (call.is_on_cuda()) return ssd_diagonal_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_diagonal_cpu<kIsa>(call, params); });
 }
 

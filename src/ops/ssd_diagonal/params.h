@@ -20,6 +20,5 @@ struct SsdDiagonalParams {
 
 template <Isa kIsa>
 size_t ssd_diagonal_cpu(const Call& call, const SsdDiagonalParams& params);
-size_t ssd_diagonal_cuda(const Call& call, const SsdDiagonalParams& params);
 
 }  // namespace solkern

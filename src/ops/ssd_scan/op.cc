@@ -1,4 +1,5 @@
 #include "core/sequence_checks.h"
+#include "ops/run_on_cuda.h"
 #include "ops/ssd_scan/params.h"
 
 namespace solkern {
@@ -53,7 +54,7 @@ SsdScanParams checked(const Checker& check, const SsdScanArgs& args) {
 size_t execute(const Call& call, const SsdScanArgs& args) {
   const Checker check(kOp, call.context());
   const SsdScanParams params = checked(check, args);
-  if (call.is_on_cuda()) return ssd_scan_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   if (call.runs() && args.cu_seqlens) check_boundaries(check, "x", params.tokens, args.cu_seqlens);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_scan_cpu<kIsa>(call, params); });
 }

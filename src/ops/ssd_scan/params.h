@@ -22,6 +22,5 @@ struct SsdScanParams {
 
 template <Isa kIsa>
 size_t ssd_scan_cpu(const Call& call, const SsdScanParams& params);
-size_t ssd_scan_cuda(const Call& call, const SsdScanParams& params);
 
 }  // namespace solkern

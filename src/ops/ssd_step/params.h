@@ -20,6 +20,5 @@ struct SsdStepParams {
 
 template <Isa kIsa>
 void ssd_step_cpu(int threads, const SsdStepParams& params);
-void ssd_step_cuda(const Call& call, const SsdStepParams& params);
 
 }  // namespace solkern

@@ -1,4 +1,5 @@
 #include "core/linear_checks.h"
+#include "ops/run_on_cuda.h"
 #include "ops/transformer_block/params.h"
 
 namespace solkern {
@@ -65,7 +66,7 @@ TransformerBlockParams checked(const Call& call, const TransformerBlockArgs& arg
 
 size_t execute(const Call& call, const TransformerBlockArgs& args) {
   const TransformerBlockParams params = checked(call, args);
-  if (call.is_on_cuda()) return transformer_block_cuda(call, params);
+  if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(),
                   [&]<Isa kIsa>() { return transformer_block_cpu<kIsa>(call, params); });
 }

@@ -21,6 +21,5 @@ struct TransformerBlockParams {
 
 template <Isa kIsa>
 size_t transformer_block_cpu(const Call& call, const TransformerBlockParams& params);
-size_t transformer_block_cuda(const Call& call, const TransformerBlockParams& params);
 
 }  // namespace solkern

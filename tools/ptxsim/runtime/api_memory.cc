@@ -75,6 +75,7 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps*) {
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) {
   return Simulator::status();
 }
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return Simulator::status(); }
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return Simulator::status(); }
 
 cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t size, cudaMemPool_t,

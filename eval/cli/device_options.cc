@@ -1,0 +1,51 @@
+#include "cli/device_options.h"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include "core/fail.h"
+#include "io/machine.h"
+#include "problems/gpu.h"
+
+namespace solkern::cli {
+
+void DeviceOptions::add_to(CLI::App& command) {
+  command
+      .add_option("--device", device_, "Where the kernels run (default: cuda if there is a GPU)")
+      ->check(CLI::IsMember({"cpu", "cuda"}).description(""))
+      ->type_name("cpu|cuda");
+  command.add_option("--threads", threads_, "CPU threads (default: one for each core)")
+      ->check(CLI::Range(1, kMaxThreads).description(""));
+  command.add_option("--config", config_, "Force settings of the CUDA kernels")
+      ->type_name("SETTING=OPTION,...");
+}
+
+Context DeviceOptions::make_context() const {
+  if (threads_ > 0) omp_set_num_threads(threads_);  // For the reference and the inputs too.
+  const bool is_cuda = device_.empty() ? cuda_problem().empty() : device_ == "cuda";
+  if (!is_cuda && !config_.empty())
+    fail_argument("--config is for the CUDA kernels, not the CPU's");
+  Context context = is_cuda ? Context::cuda() : Context::cpu({.threads = threads_});
+  if (is_cuda) eval::gpu_of(context)->tuning.force(config_);
+  return context;
+}
+
+std::string cuda_problem() {
+  try {
+    Context::cuda();
+    return {};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::system) throw;
+    return error.what();
+  }
+}
+
+std::string describe(const Context& context) {
+  if (const cuda::Gpu* gpu = eval::gpu_of(context)) {
+    return fmt::format("{}, {}", gpu->device.name, context.instruction_set());
+  }
+  return fmt::format("{}, {}, {} thread{}", eval::cpu_model(), context.instruction_set(),
+                     context.threads(), context.threads() == 1 ? "" : "s");
+}
+
+}  // namespace solkern::cli

@@ -1,0 +1,10 @@
+# Writes library_sources.cc, which holds FILES by their paths below ROOT/include or ROOT/src.
+set(code "#include \"export/solution.h\"\n\n")
+string(APPEND code "std::string_view solkern::solution::library_source(std::string_view path) {\n")
+foreach(file IN LISTS FILES)
+  file(READ ${file} text)
+  file(RELATIVE_PATH path ${ROOT} ${file})
+  string(REGEX MATCH "/(.*)" path ${path})
+  string(APPEND code "  if (path == \"${CMAKE_MATCH_1}\") return R\"source(${text})source\";\n")
+endforeach()
+file(WRITE library_sources.cc "${code}  return {};\n}\n")

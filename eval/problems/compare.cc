@@ -1,0 +1,86 @@
+#include "problems/compare.h"
+
+#include <cmath>
+#include <limits>
+
+#include "core/text.h"
+#include "core/views.h"
+
+namespace solkern::eval {
+namespace {
+
+constexpr double kLeastWithinTolerance = 0.99;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+class Tally {
+ public:
+  explicit Tally(const Tolerance& tolerance) : tolerance_(tolerance) {}
+
+  void add(double x, double ref) {
+    ++elements_;
+    if (x == -kInfinity && ref == -kInfinity) {
+      ++within_;
+    } else if (!std::isfinite(x) || !std::isfinite(ref)) {
+      ++not_finite_;
+    } else {
+      within_ += std::abs(x - ref) <= tolerance_.atol + tolerance_.rtol * std::abs(ref) ? 1 : 0;
+      squared_error_ += (x - ref) * (x - ref);
+      squared_norm_ += ref * ref;
+    }
+  }
+
+  void add_uncompared(double x) { not_finite_ += std::isfinite(x) ? 0 : 1; }
+
+  void judge(Comparison& result) const {
+    result.within_tolerance = elements_ > 0 ? within_ / elements_ : 1;
+    result.l2_error = squared_error_ > 0 ? std::sqrt(squared_error_ / squared_norm_) : 0;
+    if (not_finite_ > 0) {
+      result.failure = format_text("{} elements are NaN or infinite", not_finite_);
+    } else if (result.within_tolerance < kLeastWithinTolerance) {
+      result.failure = format_text("only {:.2f}% of the elements are within tolerance",
+                                   100 * result.within_tolerance);
+    } else if (!(result.l2_error <= tolerance_.l2)) {
+      result.failure =
+          format_text("the L2 error {:.1e} is above {:.1e}", result.l2_error, tolerance_.l2);
+    }
+  }
+
+ private:
+  Tolerance tolerance_;
+  double elements_ = 0;
+  double within_ = 0;
+  int64_t not_finite_ = 0;
+  double squared_error_ = 0;
+  double squared_norm_ = 0;
+};
+
+}  // namespace
+
+Expected Expected::whole(reference::Array values) {
+  return {reference::consecutive(0, values.rows()), std::move(values)};
+}
+
+Comparison compare(const Tensor& actual, const Expected& expected, const Tolerance& tolerance) {
+  Comparison result{
+      .failure = {}, .compared_rows = expected.values.rows(), .rows = row_count(actual)};
+  if (result.compared_rows > 0 &&
+      (expected.values.columns() != last_size(actual) || expected.rows.back() >= result.rows)) {
+    result.failure = "its shape is not the reference's";
+    return result;
+  }
+  Tally tally(tolerance);
+  int64_t next = 0;
+  for (int64_t row = 0; row < result.rows; ++row) {
+    const reference::Array x = reference::read_rows(actual, {&row, 1});
+    if (next < result.compared_rows && expected.rows[next] == row) {
+      const reference::ConstRow ref = expected.values[next++];
+      for (int64_t i = 0; i < x.columns(); ++i) tally.add(x[0][i], ref[i]);
+    } else {
+      for (const double value : x.values()) tally.add_uncompared(value);
+    }
+  }
+  tally.judge(result);
+  return result;
+}
+
+}  // namespace solkern::eval

@@ -1,0 +1,16 @@
+// The tensors of one case, and the memory that they and the call take.
+#pragma once
+
+#include "problems/problem.h"
+
+namespace solkern::eval {
+
+size_t workspace_size(const Context& context, const Problem& problem, const Sizes& sizes);
+
+// Throws unless the sizes are valid and a trial of them fits in memory. It is quick.
+void require_feasible(const Context& context, const Problem& problem, const Case& which);
+
+// Allocates every input and output, and fills the inputs from the seed.
+Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);
+
+}  // namespace solkern::eval

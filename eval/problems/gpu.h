@@ -1,0 +1,21 @@
+// The evaluation's view of a context's GPU. The files in cuda/ define the functions.
+#pragma once
+
+#include "core/context_state.h"
+#include "cuda/runtime/gpu.h"
+#include "problems/placement.h"
+
+namespace solkern::eval {
+
+// Null for a CPU context.
+inline cuda::Gpu* gpu_of(const Context& context) { return context.state().gpu.get(); }
+
+// The PTX simulator names itself as the card. What it takes is no GPU's time.
+inline bool is_simulated(const Context& context) {
+  return gpu_of(context) != nullptr && gpu_of(context)->device.name.starts_with("ptxsim");
+}
+
+std::unique_ptr<Placement> place_on_cuda(const cuda::Gpu& gpu, Tensors& tensors);
+size_t free_cuda_memory(const cuda::Gpu& gpu);
+
+}  // namespace solkern::eval

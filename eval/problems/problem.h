@@ -1,0 +1,120 @@
+// A problem of SOL-ExecBench: its tensors, its cases, and the call of a public op that solves it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/host_tensor.h"
+#include "problems/adapters/adapter.h"
+#include "problems/compare.h"
+#include "problems/random.h"
+#include "solkern/context.h"
+
+namespace solkern::eval {
+
+// Named sizes: a case's axes, and the problem's constants.
+using Sizes = std::map<std::string, int64_t, std::less<>>;
+
+// An axis of size times·sizes[name] + plus.
+struct Dimension {
+  Dimension(const char* size_name, int64_t multiple = 1, int64_t offset = 0)
+      : name(size_name), times(multiple), plus(offset) {}
+
+  std::string_view name;
+  int64_t times;
+  int64_t plus;
+};
+
+// Draws a row of a generated input.
+using RowFill = std::function<void(Random&, reference::Row)>;
+RowFill normal();
+RowFill weight();  // N(0, 1) / sqrt(the row's length)
+RowFill uniform(double low, double high);
+RowFill constant(double value);
+
+struct TensorSpec {
+  std::string name;
+  DType dtype;
+  std::vector<Dimension> shape;
+  RowFill fill = normal();  // If empty, Problem::finish_inputs fills it.
+};
+
+struct Axis {
+  std::string name;
+  int64_t least = 1;
+};
+
+struct Case {
+  std::vector<int64_t> axes;
+  // Published for NVIDIA's B200. Zero for a case that is not the benchmark's.
+  double b200_baseline_us = 0;
+  double b200_speed_of_light_us = 0;
+};
+
+// An op with its arguments filled in.
+struct BoundCall {
+  std::function<size_t(const Context&)> workspace_size;
+  std::function<void(Context&, Workspace)> run;
+};
+
+template <class Args>
+BoundCall bind_call(const Args& args, void (*op)(Context&, const Args&, Workspace),
+                    size_t (*workspace_size)(const Context&, const Args&)) {
+  return {[=](const Context& context) { return workspace_size(context, args); },
+          [=](Context& context, Workspace workspace) { op(context, args, workspace); }};
+}
+
+// The fastest operands that a problem's precision allows, which set its limit.
+enum class Operands { bfloat16, tf32 };
+
+struct Problem {
+  std::string name;
+  std::string benchmark_name;
+  std::vector<Axis> axes;
+  Sizes constants;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;  // Those of the first input's dtype follow it in `run`.
+  Tolerance tolerance;
+  Operands operands;
+  std::vector<Case> cases;
+  std::vector<size_t> quick_cases;
+
+  // Scalars are read at once, so those are always on the host.
+  std::function<BoundCall(const Views&)> bind;
+  // One for each output. Where all of it would be slow, a sample drawn from `random`.
+  std::function<std::vector<Expected>(const Views&, Random random)> reference;
+  std::function<double(const Sizes&)> reference_bytes;  // About the most that it holds at once.
+  std::function<double(const Sizes&)> flops;
+
+  // Optional. What is wrong with a combination of sizes, or nothing.
+  std::function<std::string(const Sizes&)> objection{};
+  // Optional. Fills the inputs that are not drawn row by row.
+  std::function<void(const Sizes&, Random, Tensors&)> finish_inputs{};
+  // Optional. Bytes of the inputs that a call need not read.
+  std::function<double(const Sizes&)> unread_bytes{};
+};
+
+std::span<const Problem> problems();
+// By its short name or its benchmark name.
+const Problem& find_problem(std::string_view name);
+
+Sizes sizes_of(const Problem& problem, const Case& one_case);
+// "batch_size=2,seq_len=512"
+std::string describe(const Problem& problem, const Case& one_case);
+Extents shape_of(const TensorSpec& spec, const Sizes& sizes);
+// Of all its inputs and outputs. A double, so that no size can overflow it.
+double tensor_bytes(const Problem& problem, const Sizes& sizes);
+
+// For problems' adapters.
+inline double size(const Sizes& sizes, const std::string& name) {
+  return static_cast<double>(sizes.at(name));
+}
+// Joins the references of single batch items, each of which gives all of the item's rows.
+Expected expect_items(std::span<const int64_t> items,
+                      const std::function<reference::Array(int64_t)>& reference_of_item);
+
+}  // namespace solkern::eval

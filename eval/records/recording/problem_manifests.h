@@ -1,0 +1,22 @@
+// A problem of ours in KernelIndex's terms. Any change to these specs starts new groups.
+#pragma once
+
+#include <span>
+
+#include "records/document.h"
+#include "timing/trial.h"
+
+namespace solkern::records {
+
+inline constexpr const char* kComparator = "solkern_pass_rule";
+
+Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec);
+
+const char* dtype_name(DType dtype);
+Json case_axes(const eval::Problem& problem, const eval::Case& which);
+
+Json operation_manifest(const eval::Problem& problem);
+// Of exactly these cases, in whatever order they were run.
+Json workload_manifest(const eval::Problem& problem, std::span<const eval::CaseResult> results);
+
+}  // namespace solkern::records

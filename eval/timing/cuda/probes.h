@@ -1,0 +1,21 @@
+// Kernels that run at a card's limits, and one that does nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/runtime/gpu.h"
+
+namespace solkern::eval {
+
+// Each queues one kernel on the stream, and returns the operations or the bytes that it will do.
+double queue_products(const cuda::Gpu& gpu, int rounds, void* sink);
+double queue_reads(const cuda::Gpu& gpu, std::byte* memory, int64_t bytes);
+
+// With wgmma or tcgen05, for queue_products. It queues nothing, and returns 0, where neither runs.
+double queue_native_products(const cuda::Gpu& gpu, int rounds, void* sink);
+
+// Keeps the stream busy for about 300 µs, so that what follows is all queued before it starts.
+void queue_hold(const cuda::Gpu& gpu);
+
+}  // namespace solkern::eval

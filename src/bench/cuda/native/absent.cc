@@ -1,8 +1,0 @@
-// Linked in place of products.cu when the build is for neither of its architectures.
-#include "bench/cuda/probes.h"
-
-namespace solkern::bench {
-
-double queue_native_products(const cuda::Gpu& /*gpu*/, int /*rounds*/, void* /*sink*/) { return 0; }
-
-}  // namespace solkern::bench

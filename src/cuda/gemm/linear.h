@@ -1,0 +1,29 @@
+// Linear layers: each function is one product, with its own epilogue.
+#pragma once
+
+#include <span>
+
+#include "cuda/gemm/conversion.h"
+
+namespace solkern::cuda {
+
+class LinearLayers {
+ public:
+  LinearLayers(LaunchPlan& plan, Conversion& conversion) : plan_(plan), conversion_(conversion) {}
+
+  // Up to three layers of one shape. Each target is made of strips, with room for x's rows.
+  void project(const Activations& x, std::span<const Weights> layers,
+               std::span<const Rows> targets) const;
+  // Returns activation(gate(x)) ∘ up(x).
+  Activations gate(const Activations& x, const Weights& gate, const Weights& up,
+                   Activation activation) const;
+  // target = layer(x) + residual, for matrices with aligned rows. The residual may be absent.
+  void add(const Activations& x, const Weights& layer, const Tensor& residual,
+           const Tensor& target) const;
+
+ private:
+  LaunchPlan& plan_;
+  Conversion& conversion_;
+};
+
+}  // namespace solkern::cuda

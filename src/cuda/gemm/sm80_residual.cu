@@ -1,0 +1,7 @@
+#include "cuda/gemm/sm80.cuh"
+
+namespace solkern::cuda {
+
+template Kernel<GemmParams<Residual>> gemm_sm80_kernel(DType, size_t);
+
+}  // namespace solkern::cuda

@@ -1,0 +1,206 @@
+// The delta rule over one chunk of 64 tokens. With D[i][j] = exp(g[j+1] + … + g[i]):
+//
+//   L = strictly lower part of diag(β)·(K·Kᵀ ∘ D)
+//   U = (I + L)⁻¹ · diag(β) · (V − diag(exp d)·K·S)
+//   O = diag(exp d)·Q·S + (Q·Kᵀ ∘ D)·U
+//   S ← exp(d₆₃)·S + Kᵀ·diag(exp(d₆₃ − d))·U
+//
+// d is the running sum of g for the models, and g itself for the benchmark. Q and K stay as they
+// came, and their norms go into float32 factors, so no rounding is added to them. The inverse is
+// never formed: substitution takes the same work as a product with it would. Both triangles are
+// float32, because alike keys make them cancel. Columns of S are independent, and go by panels.
+#pragma once
+
+#include "cpu/recurrence.h"
+#include "ops/gated_delta_rule/cpu/step.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+// The tokens and columns of a head that one call of DeltaChunk::advance covers.
+struct DeltaPanel {
+  Matrix v;
+  Matrix output;
+  int64_t columns;
+};
+
+template <class Format>
+class DeltaChunk {
+ public:
+  DeltaChunk(Arena& arena, const GatedDeltaRuleParams& params)
+      : p_(params),
+        key_stride_(padded(params.key_size)),
+        word_stride_(words_for<Format>(key_stride_)),
+        key_words_(words_for<Format>(params.key_size)),
+        q_(arena.take<Word>(kChunk, word_stride_)),
+        k_(arena.take<Word>(kChunk, word_stride_)),
+        k_transposed_(arena.take<Word>(word_stride_, kChunk)),
+        k_by_tokens_(Format::kDepth == 1 ? k_ : arena.take<Word>(kChunk / 2, key_stride_)),
+        t_(arena.take<Triangles>(1)),
+        f_(arena.take<Factors>(1)),
+        u_(arena.take<float>(kChunk, kPanel)),
+        u_words_(arena.take<Word>(words_for<Format>(kChunk), kPanel)) {}
+
+  // The work that all value heads of a key head share.
+  void load_keys(const Matrix& q, const Matrix& k, int64_t length) {
+    length_ = length;
+    pack_left<Format>(q, length, p_.key_size, q_, word_stride_);
+    pack_left<Format>(k, length, p_.key_size, k_, word_stride_);
+    if constexpr (Format::kDepth == 2) {
+      pack_right<Format>(k, length, p_.key_size, k_by_tokens_, key_stride_);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      f_->q_norm[i] = p_.scale * norm_factor(q_ + i * word_stride_);
+      f_->k_norm[i] = norm_factor(k_ + i * word_stride_);
+    }
+    std::fill(f_->k_norm + length, f_->k_norm + kChunk, 0.0F);
+    transpose(k_, word_stride_, length, key_words_, k_transposed_, kChunk);
+    lower_gram<Format>({k_, word_stride_}, k_transposed_, key_words_, length, t_->kk, kChunk);
+    lower_gram<Format>({q_, word_stride_}, k_transposed_, key_words_, length, t_->qk, kChunk);
+  }
+
+  // The work that all panels of a value head share.
+  void load_gates(const Matrix& g, const Matrix& beta) {
+    Factors& f = *f_;
+    Triangles& t = *t_;
+    std::fill_n(f.g, kChunk, 0.0F);
+    load_row(g, length_, f.g);
+    load_row(beta, length_, f.beta);
+    find_state_decays();
+    Decay(f.g, length_, f.steps)
+        .for_each_strip_row(
+            [&](int64_t i, int64_t j, Vector first, Vector second) SOLKERN_INLINE_LAMBDA {
+              const Vector k_factor = splat(-f.beta[i] * f.k_norm[i]);
+              const Vector q_factor = splat(f.q_norm[i]);
+              const auto emit = [&](int64_t column, Vector decay) SOLKERN_INLINE_LAMBDA {
+                const int64_t at = i * kChunk + column;
+                decay = decay * load(f.k_norm + column);
+                store(load(t.kk + at) * decay * k_factor, t.minus_l + at);
+                store(load(t.qk + at) * decay * q_factor, t.scores + at);
+              };
+              emit(j, first);
+              emit(j + kLanes, second);
+            });
+  }
+
+  // Writes the panel's output. `state_is_zero` and `keeps_state` let it skip products.
+  void advance(const DeltaPanel& panel, const Matrix& next_v, StatePanel<Format> state,
+               bool state_is_zero, bool keeps_state) const {
+    const int64_t state_words = state_is_zero ? 0 : key_words_;
+    load_rows(panel.v, length_, panel.columns, u_, kPanel);
+    solve_for_u(panel, state.words, state_words);
+    write_output(panel, next_v, state.words, state_words);
+    if (!keeps_state) return;
+    state.advance(f_->from_state[kChunk - 1], state_is_zero, {k_by_tokens_, key_stride_}, u_words_,
+                  length_);
+  }
+
+ private:
+  static constexpr int64_t kChunk = kDeltaChunk;
+  using RowTile = Tile<kCausalRows>;
+
+  struct Triangles {
+    float kk[kChunk * kChunk];
+    float qk[kChunk * kChunk];
+    float minus_l[kChunk * kChunk];
+    float scores[kChunk * kChunk];  // Q·Kᵀ ∘ D
+  };
+
+  struct Factors {
+    float q_norm[kChunk];  // With the scale.
+    float k_norm[kChunk];
+    float g[kChunk];
+    float steps[kChunk];
+    float beta[kChunk];
+    float from_state[kChunk];  // exp(d)
+    float to_state[kChunk];    // exp(d₆₃ − d), with k's norm
+    float output[kCausalRows * kPanel];
+  };
+
+  float norm_factor(const Word* row) const {
+    return p_.args.l2_norm ? inverse_norm<Format>(row, key_words_) : 1.0F;
+  }
+
+  void find_state_decays() const {
+    Factors& f = *f_;
+    if (p_.args.variant == DeltaRuleVariant::models) {
+      sum_from_both_ends(f.g, kChunk, f.from_state, f.to_state);
+    } else {
+      for (int64_t i = 0; i < kChunk; ++i) {
+        f.from_state[i] = f.g[i];
+        f.to_state[i] = f.g[kChunk - 1] - f.g[i];
+      }
+    }
+    for (int64_t i = 0; i < kChunk; i += kLanes) {
+      store(exp(load(f.from_state + i)), f.from_state + i);
+      store(exp(load(f.to_state + i)) * load(f.k_norm + i), f.to_state + i);
+    }
+  }
+
+  // Turns V into U, row tile by row tile.
+  HWY_NOINLINE void solve_for_u(const DeltaPanel& panel, const Word* state,
+                                int64_t state_words) const {
+    const Factors& f = *f_;
+    for (int64_t i = 0; i < length_; i += kCausalRows) {
+      const int64_t rows = std::min<int64_t>(kCausalRows, length_ - i);
+      prefetch_rows(panel.output.from(i), rows, panel.columns);
+      const float* minus_l = t_->minus_l + i * kChunk;
+      float* u = u_ + i * kPanel;
+      RowTile tile;
+      tile.multiply_add<Format>(LeftRows{k_ + i * word_stride_, word_stride_},
+                                RightRows{state, kPanel}, state_words);
+      tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        const Vector decay = splat(f.from_state[i + row] * f.k_norm[i + row]);
+        sum = splat(f.beta[i + row]) * hn::NegMulAdd(decay, sum, load(u + row * kPanel + column));
+      });
+      tile.multiply_add<Float32>(LeftRows{minus_l, kChunk}, RightRows{u_, kPanel}, i);
+      tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        SOLKERN_UNROLL
+        for (int j = 0; j < row; ++j) {
+          sum = hn::MulAdd(splat(minus_l[row * kChunk + i + j]), tile.at(j, column), sum);
+        }
+        // A last odd token shares its word with the row after it.
+        if (row % 2 == 1 && row >= rows) sum = zeros();
+      });
+      tile.store_to(u, kPanel);
+      tile.store_as_right<Format>(u_words_ + i / Format::kDepth * kPanel, kPanel,
+                                  [&](int row) { return f.to_state[i + row]; });
+    }
+  }
+
+  HWY_NOINLINE void write_output(const DeltaPanel& panel, const Matrix& next_v, const Word* state,
+                                 int64_t state_words) const {
+    Factors& f = *f_;
+    for (int64_t i = 0; i < length_; i += kCausalRows) {
+      const int64_t rows = std::min<int64_t>(kCausalRows, length_ - i);
+      prefetch_rows(next_v.from(i), rows, panel.columns);
+      RowTile tile;
+      tile.multiply_add<Format>(LeftRows{q_ + i * word_stride_, word_stride_},
+                                RightRows{state, kPanel}, state_words);
+      tile.for_each([&](int row, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        sum = sum * splat(f.from_state[i + row] * f.q_norm[i + row]);
+      });
+      tile.multiply_add<Float32>(LeftRows{t_->scores + i * kChunk, kChunk}, RightRows{u_, kPanel},
+                                 i + rows);
+      tile.store_to(f.output, kPanel);
+      store_rows(f.output, kPanel, rows, panel.columns, panel.output.from(i));
+    }
+  }
+
+  const GatedDeltaRuleParams& p_;
+  int64_t key_stride_;
+  int64_t word_stride_;
+  int64_t key_words_;
+  int64_t length_ = 0;
+  Word* q_;
+  Word* k_;
+  Word* k_transposed_;
+  Word* k_by_tokens_;  // Words that pair tokens, for Kᵀ·U.
+  Triangles* t_;
+  Factors* f_;
+  float* u_;
+  Word* u_words_;  // diag(exp(d₆₃ − d))·U
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,169 @@
+// The gated delta rule on the CPU: how sequences are divided among threads. The formulas are in
+// cpu_chunk.h and cpu_step.h.
+//
+// No result depends on the division.
+#include "cpu/parallel.h"
+#include "ops/gated_delta_rule/cpu/chunk.h"
+#include "ops/gated_delta_rule/cpu/sequence.h"
+#include "ops/gated_delta_rule/cpu/step.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Division : PanelDivision {
+  // Packed sequences may be one long one among short ones.
+  Division(const GatedDeltaRuleParams& params, int threads)
+      : PanelDivision(std::max<int64_t>(params.args.q.shape()[0], 1) * params.key_heads,
+                      params.value_heads / params.key_heads, params.key_size, params.value_size,
+                      threads),
+        p(params) {}
+
+  const GatedDeltaRuleParams& p;
+};
+
+template <class Format>
+class Walk {
+ public:
+  Walk(Arena& arena, const Division& division)
+      : division_(division),
+        p_(division.p),
+        chunk_(arena, p_),
+        states_(arena, division.most_panels(), p_.key_size) {}
+
+  void run(const DeltaSequence& sequence, int64_t key_head, int64_t part) {
+    key_head_ = key_head;
+    part_ = part;
+    panels_ = division_.panels(part);
+    if (sequence.is_padding()) return zero_output(sequence);
+    const GatedDeltaRuleArgs& args = p_.args;
+    if (args.initial_state || sequence.length() == 0) load_states(sequence);
+    for (int64_t start = 0; start < sequence.length(); start += kDeltaChunk) {
+      advance(sequence, start);
+    }
+    if (!args.final_state) return;
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.key_size, columns(panel),
+                 sequence.state(args.final_state, head(panel)).from(0, column(panel)));
+    }
+  }
+
+ private:
+  int64_t head(int64_t panel) const {
+    const int64_t index = division_.panel(part_, panel).head;
+    return p_.args.variant == DeltaRuleVariant::models
+               ? key_head_ * (p_.value_heads / p_.key_heads) + index
+               : index * p_.key_heads + key_head_;
+  }
+  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
+  Matrix rows(const DeltaSequence& sequence, const Tensor& tensor, int64_t panel) const {
+    return sequence.rows(tensor, head(panel)).from(0, column(panel));
+  }
+
+  void zero_output(const DeltaSequence& sequence) const {
+    const float row[kPanel] = {};
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      store_rows(row, 0, sequence.length(), columns(panel), rows(sequence, p_.args.output, panel));
+    }
+  }
+
+  void load_states(const DeltaSequence& sequence) const {
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      const Tensor& given = p_.args.initial_state;
+      states_[panel].start_from(
+          given ? sequence.state(given, head(panel)).from(0, column(panel)) : Matrix{},
+          columns(panel));
+    }
+  }
+
+  void advance(const DeltaSequence& sequence, int64_t start) {
+    const GatedDeltaRuleArgs& args = p_.args;
+    const int64_t length = std::min(kDeltaChunk, sequence.length() - start);
+    const bool is_last = start + length == sequence.length();
+    const Matrix q = sequence.rows(args.q, key_head_).from(start);
+    const Matrix k = sequence.rows(args.k, key_head_).from(start);
+    chunk_.load_keys(q, k, length);
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      if (panel == 0 || column(panel) == 0) {
+        chunk_.load_gates(sequence.gates(args.g, head(panel)).from(0, start),
+                          sequence.gates(args.beta, head(panel)).from(0, start));
+      }
+      const Matrix next_v = panel + 1 < panels_
+                                ? rows(sequence, args.v, panel + 1).from(start)
+                                : rows(sequence, args.v, 0).from(is_last ? start : start + length);
+      chunk_.advance({.v = rows(sequence, args.v, panel).from(start),
+                      .output = rows(sequence, args.output, panel).from(start),
+                      .columns = columns(panel)},
+                     next_v, states_[panel], start == 0 && !args.initial_state,
+                     !is_last || static_cast<bool>(args.final_state));
+    }
+  }
+
+  const Division& division_;
+  const GatedDeltaRuleParams& p_;
+  DeltaChunk<Format> chunk_;
+  StatePanels<Format> states_;
+  int64_t key_head_ = 0;
+  int64_t part_ = 0;
+  int64_t panels_ = 0;
+};
+
+template <class Format>
+class GatedDeltaRule {
+ public:
+  GatedDeltaRule(Arena& arena, int threads, const GatedDeltaRuleParams& params)
+      : p_(params),
+        threads_(threads),
+        division_(params, threads),
+        steps_(arena, threads, params),
+        walks_(arena, threads, division_) {}
+
+  void run() const {
+    int64_t single_steps = 0;
+    for (int64_t n = 0; n < p_.sequences; ++n) {
+      single_steps += DeltaSequence(p_, n).takes_one_step() ? 1 : 0;
+    }
+    if (single_steps > 0) run_steps();
+    if (single_steps < p_.sequences) run_walks();
+  }
+
+ private:
+  void run_steps() const {
+    parallel_for(threads_, p_.sequences * p_.value_heads, [&](int thread, int64_t task) {
+      const DeltaSequence sequence(p_, task / p_.value_heads);
+      if (sequence.takes_one_step()) steps_[thread].run(sequence, task % p_.value_heads);
+    });
+  }
+
+  void run_walks() const {
+    const int64_t parts = division_.parts();
+    parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
+      const DeltaSequence sequence(p_, task / parts / p_.key_heads);
+      if (sequence.takes_one_step()) return;
+      walks_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
+    });
+  }
+
+  const GatedDeltaRuleParams& p_;
+  int threads_;
+  Division division_;
+  Replicas<DeltaStep, GatedDeltaRuleParams> steps_;
+  Replicas<Walk<Format>, Division> walks_;
+};
+
+}  // namespace
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace solkern {
+
+template <>
+size_t gated_delta_rule_cpu<Isa::SOLKERN_ISA>(const Call& call,
+                                              const GatedDeltaRuleParams& params) {
+  using namespace cpu::HWY_NAMESPACE;
+  return params.args.q.dtype() == DType::bfloat16 ? call.launch<GatedDeltaRule<Bfloat16>>(params)
+                                                  : call.launch<GatedDeltaRule<Float32>>(params);
+}
+
+}  // namespace solkern

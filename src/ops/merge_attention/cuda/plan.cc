@@ -1,0 +1,26 @@
+#include "cuda/runtime/launch_plan.h"
+#include "ops/merge_attention/cuda/kernel.h"
+#include "ops/merge_attention/params.h"
+#include "ops/run_on_cuda.h"
+
+namespace solkern {
+
+template <>
+size_t run_on_cuda(const Call& call, const MergeAttentionArgs& args) {
+  const Extents& shape = args.outputs.shape();
+  const cuda::CallShape call_shape{.dtype = args.outputs.dtype(),
+                                   .sizes = {{{"parts", shape[0]}, {"rows", shape[1] * shape[2]}}}};
+  return cuda::LaunchPlan::run(call, call_shape, [&](cuda::LaunchPlan& plan) {
+    plan.launch(cuda::merge_attention_kernel(), shape[1] * shape[2],
+                {.outputs = args.outputs,
+                 .lses = args.lses,
+                 .output = args.output,
+                 .lse = args.lse,
+                 .parts = shape[0],
+                 .heads = shape[2],
+                 .columns = shape[3],
+                 .bits = args.lse_base == LseBase::two ? 1 : cuda::kLog2E});
+  });
+}
+
+}  // namespace solkern

@@ -1,0 +1,311 @@
+// One thread's attention over segments of MLA's cache, a block of tokens at a time:
+//
+//   logits = sm_scale·(ckv·q_nopeᵀ + kpe·q_peᵀ)      [tokens, heads]
+//   P      = exp(logits − running maximum)
+//   output = output·correction + Pᵀ·ckv              [heads, 512]
+//
+// Heads lie along the lanes, so the softmax never reduces across a vector, and cache rows are the
+// left operand, read where they lie. Each row is fetched from memory once, ahead of its use.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <numeric>
+
+#include "cpu/convert.h"
+#include "cpu/math.h"
+#include "cpu/tile.h"
+#include "ops/mla_decode/cpu/tokens.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+
+// Padded, so that the heads' rows fall in different cache sets.
+inline constexpr int64_t kMlaOutputStride = kLatent + 16;
+
+// Attention over a segment, in float32: [padded heads][kMlaOutputStride], and LSEs in base 2.
+struct MlaResult {
+  MlaResult(Arena& arena, int64_t heads)
+      : output(arena.take<float>(round_up(heads, kLanes), kMlaOutputStride)),
+        lse(arena.take<float>(round_up(heads, kLanes))) {}
+
+  float* output;
+  float* lse;
+};
+
+// `Rows` is the format in which cache rows are read.
+template <class Rows>
+class MlaAttention {
+  static constexpr bool kWidens = std::is_same_v<Rows, WidenedBfloat16>;
+  using Format = std::conditional_t<kWidens, Float32, Rows>;
+
+ public:
+  MlaAttention(Arena& arena, const MlaDecodeParams& params)
+      : p_(params),
+        heads_(round_up(params.heads, kLanes)),
+        in_place_(kWidens ||
+                  (is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache))),
+        maximum_(arena.take<float>(heads_)),
+        sum_(arena.take<float>(heads_)),
+        correction_(arena.take<float>(heads_)),
+        inverse_sum_(arena.take<float>(heads_)),
+        logits_(arena.take<float>(kBlock, heads_)),
+        probabilities_(arena.take<Word>(words_for<Format>(kBlock), heads_)),
+        q_(arena.take<Word>(kKeyWords, heads_)),
+        staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
+
+  void attend(const Segment& segment, TokenStream& stream, const MlaResult& result) {
+    stream_ = &stream;
+    stream.catch_up();
+    pack_queries(segment.item);
+    std::fill_n(maximum_, heads_, kLowest);
+    std::fill_n(sum_, heads_, 0.0F);
+    for (int64_t start = segment.begin; start < segment.end; start += kBlock) {
+      const int64_t tokens = std::min(kBlock, segment.end - start);
+      stream.take(tokens, ckv_, kpe_);
+      for (int64_t token = 0; token < tokens; token += kKeyRows) {
+        ready_rows(token, tokens);
+        for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
+      }
+      for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
+      add_values({tokens, start == segment.begin, start + tokens == segment.end}, result.output);
+    }
+    if (segment.begin == segment.end) std::fill_n(result.output, heads_ * kMlaOutputStride, 0.0F);
+    for (int64_t head = 0; head < heads_; head += kLanes) {
+      store(load(maximum_ + head) + log2(load(sum_ + head)), result.lse + head);
+    }
+  }
+
+ private:
+  static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTallRows;
+  static constexpr int kOutputRows = std::min<int>(kRegisters / 4, kLanes);
+  static constexpr int64_t kBlock = TokenStream::kMostTaken;
+  static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
+  static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
+  static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
+
+  struct Block {
+    int64_t tokens;
+    bool is_first;
+    bool is_last;
+  };
+
+  static bool is_operand(const Tensor& tensor) {
+    return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
+  }
+
+  // Adds left · right to the tile, and keeps the prefetches going at an even pace. They come
+  // in every other piece; `phase` lets short products take turns.
+  template <class AnyTile, class Left, class Right>
+  HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right, uint64_t steps,
+                               uint64_t phase = 0) const {
+    constexpr int kUnrolled = 8;
+    uint64_t step = 0;
+    for (; step + kUnrolled <= steps; step += kUnrolled) {
+      if ((step / kUnrolled + phase) % 2 == 0) stream_->prefetch_some();
+      SOLKERN_UNROLL
+      for (int i = 0; i < kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
+    }
+    for (uint64_t i = 0; i < steps % kUnrolled; ++i) {
+      tile.template step<Format>(left, right, step + i);
+    }
+  }
+
+  static Matrix cache_row(const Tensor& cache, const std::byte* row) {
+    return {const_cast<std::byte*>(row), cache.dtype(), 0,
+            cache.strides()[2] * size_of(cache.dtype())};
+  }
+
+  // Makes [kLanes heads][pair of words][head][2]. Columns past the last head are never used.
+  void pack_queries(int64_t item) const {
+    const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
+    const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});
+    for (int64_t head = 0; head < p_.heads; head += kLanes) {
+      const int64_t rows = std::min(kLanes, p_.heads - head);
+      Word* to = q_ + head * kKeyWords;
+      transpose_queries(p_.args.q_nope, nope.from(head), rows, kLatent, to);
+      transpose_queries(p_.args.q_pe, pe.from(head), rows, kRotary, to + kLatentWords * kLanes);
+    }
+  }
+
+  void transpose_queries(const Tensor& tensor, const Matrix& from, int64_t rows, int64_t depth,
+                         Word* to) const {
+    constexpr int64_t kPairBytes = sizeof(double);
+    Matrix words = from;
+    if (!is_operand(tensor) || rows < kLanes || from.row_bytes % kPairBytes != 0) {
+      pack_left<Format>(from, rows, depth, staged_, kKeyWords);
+      words = matrix_of(staged_, kKeyWords);
+    }
+    for (int64_t row = 0; row < rows && kWidens; ++row) {
+      for (int64_t i = 0; i < depth; i += kLanes) {  // The order in which word_pairs gives them.
+        Word* at = staged_ + row * kKeyWords + i;
+        store(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(load(at)), at);
+      }
+    }
+    transpose(reinterpret_cast<const double*>(words.data), words.row_bytes / kPairBytes, rows,
+              words_for<Format>(depth) / 2, reinterpret_cast<double*>(to), kLanes);
+  }
+
+  // Makes a tile's rows operands. Doing it a tile at a time gives the later ones time to arrive.
+  void ready_rows(int64_t first, int64_t tokens) {
+    stream_->catch_up(tokens - first);
+    for (int64_t token = first; token < first + kKeyRows; ++token) {
+      if (token >= tokens) {  // It repeats the last token, so that no other memory is read.
+        ckv_[token] = ckv_[tokens - 1];
+        kpe_[token] = kpe_[tokens - 1];
+        continue;
+      }
+      // By now the rows have left L1, and the hardware cannot guess where the next ones start.
+      prefetch(kpe_[token]);
+      prefetch(kpe_[token] + kCacheLine);
+      prefetch(ckv_[std::min(token + kKeyRows, tokens - 1)]);
+      if (in_place_) continue;
+      Word* row = staged_ + token * kKeyWords;
+      pack_left<Format>(cache_row(p_.args.ckv_cache, ckv_[token]), 1, kLatent, row, 0);
+      pack_left<Format>(cache_row(p_.args.kpe_cache, kpe_[token]), 1, kRotary, row + kLatentWords,
+                        0);
+      ckv_[token] = reinterpret_cast<const std::byte*>(row);
+      kpe_[token] = reinterpret_cast<const std::byte*>(row + kLatentWords);
+    }
+  }
+
+  // Rows repeat two words at a time, so that each load serves two products. A head's logit is then
+  // the sum of two neighbouring lanes.
+  static HWY_INLINE auto word_pairs(const std::byte* const* rows) {
+    std::array<const std::byte*, kKeyRows> held;
+    SOLKERN_UNROLL
+    for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
+    return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
+      double bits;  // The cache need not be aligned to it.
+      const size_t offset = kWidens ? (pair - (pair & 1)) * sizeof(Word) : pair * sizeof(bits);
+      std::memcpy(&bits, held[row] + offset, sizeof(bits));
+      const Vector words = hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
+      return kWidens ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
+    };
+  }
+
+  HWY_NOINLINE void multiply_keys_by_queries(int64_t token, int64_t head) const {
+    const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
+    const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
+    Tile<kKeyRows, 2> tile;
+    multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
+    multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
+    SOLKERN_UNROLL
+    for (int row = 0; row < kKeyRows; ++row) {
+      const Vector low = tile.at(row, 0);
+      const Vector high = tile.at(row, kLanes);
+      const Vector logits = hn::ConcatEven(kFloat, high, low) + hn::ConcatOdd(kFloat, high, low);
+      store(logits * splat(p_.sm_scale * kLog2E), logits_ + head * kBlock + (token + row) * kLanes);
+    }
+  }
+
+  void update_softmax(int64_t tokens, int64_t head) const {
+    float* logits = logits_ + head * kBlock;
+    const auto logit = [&](int64_t token) { return load(logits + token * kLanes); };
+    if (tokens % 2 == 1) store(splat(-kInfinity), logits + tokens * kLanes);
+    const Vector before = load(maximum_ + head);
+    Vector maximum = before;
+    for (int64_t token = 0; token < tokens; token += 2) {
+      maximum = hn::Max(maximum, hn::Max(logit(token), logit(token + 1)));
+    }
+    const Vector correction = exp2(before - maximum);
+    Vector sum = load(sum_ + head) * correction;
+    for (int64_t token = 0; token < tokens; token += 2) {
+      const Vector first = exp2(logit(token) - maximum);
+      const Vector second = exp2(logit(token + 1) - maximum);
+      sum = sum + (first + second);
+      store_across<Format>(first, second, probabilities_ + head, token, heads_);
+    }
+    store(maximum, maximum_ + head);
+    store(sum, sum_ + head);
+    store(splat(1.0F) / sum, inverse_sum_ + head);
+    store(correction, correction_ + head);
+  }
+
+  HWY_NOINLINE void add_values(Block block, float* output) const {
+    for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
+      const auto values = [rows = ckv_,
+                           first = column * sizeof(Word) / (kWidens ? 2 : Format::kDepth)](
+                              int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+        if constexpr (kWidens) {  // The even columns, and then the odd ones.
+          return WidenedBfloat16::element(load(reinterpret_cast<const float*>(rows[word] + first)),
+                                          at != 0);
+        } else if constexpr (Format::kDepth == 1) {
+          return load(reinterpret_cast<const float*>(rows[word] + first) + at);
+        } else {
+          return interleave_rows(rows[2 * word] + first, rows[2 * word + 1] + first, at);
+        }
+      };
+      if constexpr (kRegisters == 16) {
+        add_strip_through_copy(block, values, output + column);
+      } else {
+        for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
+          add_tile<kOutputRows>(block, head, values, output + column);
+        }
+      }
+    }
+  }
+
+  // Cache rows share a few of L1's sets, so the first tile leaves a compact copy for the others.
+  template <class Values>
+  HWY_INLINE void add_strip_through_copy(Block block, const Values& values, float* output) const {
+    HWY_ALIGN Word copy[kBlock * 2 * kLanes];
+    const auto copying = [&](int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+      const Vector value = values(word, at);
+      store(value, copy + word * 2 * kLanes + at);
+      return value;
+    };
+    const RightRows copied{copy, 2 * kLanes};
+    add_tile<kOutputRows>(block, 0, copying, output);
+    int64_t head = kOutputRows;
+    const int64_t tall_end = heads_ - (heads_ - head) % std::lcm(kTallRows, kOutputRows);
+    for (; head < tall_end; head += kTallRows) add_tile<kTallRows>(block, head, copied, output);
+    for (; head < p_.heads; head += kOutputRows) add_tile<kOutputRows>(block, head, copied, output);
+  }
+
+  // The last block also divides by the sums.
+  template <int kRows, class Values>
+  HWY_INLINE void add_tile(Block block, int64_t head, const Values& values, float* output) const {
+    float* sums = output + head * kMlaOutputStride;
+    Tile<kRows, 2> tile;
+    const LeftColumns p{probabilities_ + head, heads_};
+    multiply_add(tile, p, values, words_for<Format>(block.tokens), head / kOutputRows);
+    if (!block.is_first) {
+      tile.for_each([&](int row, int64_t at, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        sum = hn::MulAdd(splat(correction_[head + row]), load(sums + row * kMlaOutputStride + at),
+                         sum);
+      });
+    }
+    if (block.is_last) {
+      tile.for_each([&](int row, int64_t, Vector& sum)
+                        SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
+      if constexpr (kWidens) {
+        SOLKERN_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const Vector even = tile.at(row, 0);
+          tile.at(row, 0) = hn::InterleaveWholeLower(kFloat, even, tile.at(row, kLanes));
+          tile.at(row, kLanes) = hn::InterleaveWholeUpper(kFloat, even, tile.at(row, kLanes));
+        }
+      }
+    }
+    tile.store_to(sums, kMlaOutputStride);
+  }
+
+  const MlaDecodeParams& p_;
+  int64_t heads_;
+  bool in_place_;
+  float* maximum_;
+  float* sum_;
+  float* correction_;
+  float* inverse_sum_;
+  float* logits_;
+  Word* probabilities_;
+  Word* q_;
+  Word* staged_;  // Rows that cannot be read in place.
+  TokenStream* stream_ = nullptr;
+  const std::byte* ckv_[kBlock];
+  const std::byte* kpe_[kBlock];
+};
+
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

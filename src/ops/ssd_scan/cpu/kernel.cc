@@ -1,0 +1,158 @@
+// Mamba-2's scan on the CPU: how sequences are walked. The formulas are in cpu_chunk.h.
+//
+// A chunk also ends where seq_idx changes, so each part gets the bits that it would alone.
+#include <cstring>
+
+#include "cpu/parallel.h"
+#include "ops/ssd_scan/cpu/chunk.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace solkern::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Division : PanelDivision {
+  // Packed sequences may be one long one among short ones.
+  Division(const SsdScanParams& params, int threads)
+      : PanelDivision(std::max<int64_t>(params.args.x.shape()[0], 1) * params.groups,
+                      params.heads / params.groups, params.state_size, params.head_size, threads),
+        p(params) {}
+
+  const SsdScanParams& p;
+};
+
+// Of an optional tensor.
+Matrix matrix_or_none(const Tensor& tensor, std::initializer_list<int64_t> index, int64_t row,
+                      int64_t column) {
+  return tensor ? matrix_of(tensor, index).from(row, column) : Matrix{};
+}
+
+template <class Format>
+class Walk {
+ public:
+  Walk(Arena& arena, const Division& division)
+      : division_(division),
+        p_(division.p),
+        args_(p_.args),
+        chunk_(arena, p_),
+        states_(arena, division.most_panels(), p_.state_size) {}
+
+  void run(int64_t sequence, int64_t group, int64_t part) {
+    item_ = args_.cu_seqlens ? 0 : sequence;
+    group_ = group;
+    part_ = part;
+    panels_ = division_.panels(part);
+    const int64_t begin = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence) : 0;
+    const int64_t end = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence + 1) : p_.tokens;
+    const auto state_in = [&](const Tensor& states, int64_t panel) {
+      return matrix_or_none(states, {sequence, head(panel), kColumn, kRow}, 0, column(panel));
+    };
+    for (int64_t panel = 0; panel < panels_ && (args_.initial_state || begin == end); ++panel) {
+      states_[panel].start_from(state_in(args_.initial_state, panel), columns(panel));
+    }
+    bool state_is_zero = !args_.initial_state;
+    for (int64_t start = begin; start < end;) {
+      const int64_t stop = end_of_chunk(start, end);
+      const bool resets = stop < end && changes_at(stop);
+      advance(start, stop - start, state_is_zero,
+              stop < end ? !resets : static_cast<bool>(args_.final_state));
+      state_is_zero = resets;
+      start = stop;
+    }
+    for (int64_t panel = 0; panel < panels_ && args_.final_state; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.state_size, columns(panel),
+                 state_in(args_.final_state, panel));
+    }
+  }
+
+ private:
+  int64_t head(int64_t panel) const {
+    return group_ * (p_.heads / p_.groups) + division_.panel(part_, panel).head;
+  }
+  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
+
+  bool changes_at(int64_t token) const {
+    if (!args_.seq_idx) return false;
+    const Matrix pair = matrix_of(args_.seq_idx, {item_, kColumn}).from(0, token - 1);
+    return std::memcmp(pair.data, pair.address(0, 1), size_of(pair.dtype)) != 0;
+  }
+
+  int64_t end_of_chunk(int64_t start, int64_t end) const {
+    const int64_t furthest = std::min(start + kScanChunk, end);
+    int64_t stop = start + 1;
+    while (stop < furthest && !changes_at(stop)) ++stop;
+    return stop;
+  }
+
+  void advance(int64_t start, int64_t length, bool state_is_zero, bool keeps_state) {
+    const auto rows = [&](const Tensor& tensor, int64_t index, int64_t first_column = 0) {
+      return matrix_or_none(tensor, {item_, kRow, index, kColumn}, start, first_column);
+    };
+    chunk_.load_group(rows(args_.b, group_), rows(args_.c, group_), length);
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      const int64_t h = head(panel);
+      if (panel == 0 || column(panel) == 0) {
+        chunk_.load_head(matrix_of(args_.dt, {item_, kColumn, h}).from(0, start),
+                         load_element(matrix_of(args_.a, {h})),
+                         args_.dt_bias ? load_element(matrix_of(args_.dt_bias, {h})) : 0);
+      }
+      if (panel + 1 < panels_)
+        prefetch_rows<Cache::l2>(rows(args_.x, head(panel + 1), column(panel + 1)), length,
+                                 columns(panel + 1));
+      chunk_.advance({.x = rows(args_.x, h, column(panel)),
+                      .d = matrix_or_none(p_.d, {h, kColumn}, 0, column(panel)),
+                      .z = rows(args_.z, h, column(panel)),
+                      .output = rows(args_.output, h, column(panel)),
+                      .columns = columns(panel)},
+                     states_[panel], state_is_zero, keeps_state);
+    }
+  }
+
+  const Division& division_;
+  const SsdScanParams& p_;
+  const SsdScanArgs& args_;
+  ScanChunk<Format> chunk_;
+  StatePanels<Format> states_;
+  int64_t item_ = 0;
+  int64_t group_ = 0;
+  int64_t part_ = 0;
+  int64_t panels_ = 0;
+};
+
+template <class Format>
+class SsdScan {
+ public:
+  SsdScan(Arena& arena, int threads, const SsdScanParams& params)
+      : p_(params),
+        threads_(threads),
+        division_(params, threads),
+        walks_(arena, threads, division_) {}
+
+  void run() const {
+    const int64_t parts = division_.parts();
+    parallel_for(threads_, p_.sequences * p_.groups * parts, [&](int thread, int64_t task) {
+      walks_[thread].run(task / parts / p_.groups, task / parts % p_.groups, task % parts);
+    });
+  }
+
+ private:
+  const SsdScanParams& p_;
+  int threads_;
+  Division division_;
+  Replicas<Walk<Format>, Division> walks_;
+};
+
+}  // namespace
+}  // namespace solkern::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace solkern {
+
+template <>
+size_t ssd_scan_cpu<Isa::SOLKERN_ISA>(const Call& call, const SsdScanParams& params) {
+  using namespace cpu::HWY_NAMESPACE;
+  return params.args.x.dtype() == DType::bfloat16 ? call.launch<SsdScan<Bfloat16>>(params)
+                                                  : call.launch<SsdScan<Float32>>(params);
+}
+
+}  // namespace solkern

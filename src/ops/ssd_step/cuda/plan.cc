@@ -1,0 +1,43 @@
+#include "cuda/runtime/launch_plan.h"
+#include "ops/run_on_cuda.h"
+#include "ops/ssd_step/cuda/kernel.h"
+#include "ops/ssd_step/params.h"
+
+namespace solkern {
+
+template <>
+size_t run_on_cuda(const Call& call, const SsdStepParams& params) {
+  const SsdStepArgs& args = params.args;
+  const int64_t blocks_in_head =
+      ceil_div(params.head_size, cuda::SsdStepKernelParams::kRowsInBlock);
+  const cuda::CallShape call_shape{.dtype = args.state.dtype(),
+                                   .sizes = {{{"batch", params.batch},
+                                              {"heads", params.heads},
+                                              {"head_size", params.head_size},
+                                              {"state_size", params.state_size}}},
+                                   .is_batch_invariant = true};
+  return cuda::LaunchPlan::run(call, call_shape, [&](cuda::LaunchPlan& plan) {
+    plan.launch(cuda::ssd_step_kernel(args.state.dtype()),
+                params.batch * params.heads * blocks_in_head,
+                {.x = args.x,
+                 .dt = args.dt,
+                 .a = args.a,
+                 .b = args.b,
+                 .c = args.c,
+                 .z = args.z,
+                 .output = args.output,
+                 .d = args.d,
+                 .dt_bias = args.dt_bias,
+                 .state_indices = args.state_indices,
+                 .state = args.state,
+                 .slots = args.state.shape()[0],
+                 .heads = static_cast<unsigned>(params.heads),
+                 .heads_in_group = static_cast<unsigned>(params.heads / params.groups),
+                 .blocks_in_head = static_cast<unsigned>(blocks_in_head),
+                 .head_size = static_cast<int>(params.head_size),
+                 .state_size = static_cast<int>(params.state_size),
+                 .dt_softplus = args.dt_softplus});
+  });
+}
+
+}  // namespace solkern

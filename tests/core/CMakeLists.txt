@@ -1,0 +1,1 @@
+solkern_add_tests(solkern_core_tests IN ${programs} SOURCES arguments_test.cc contract_test.cc)

@@ -1,0 +1,2 @@
+solkern_files_of_ops(sources "" _test.cc)
+solkern_add_tests(solkern_op_tests IN ${programs} SOURCES ${sources} SEPARATELY)

@@ -1,0 +1,6 @@
+solkern_add_tests(solkern_test_support IN ${programs} SOURCES command_test.cc op_test.cc)
+solkern_add_tests(solkern_source_tree IN ${programs} SOURCES source_tree.cc)
+target_compile_definitions(solkern_source_tree PRIVATE SOLKERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(NOT SOLKERN_HAS_CUDA)
+  solkern_add_tests(solkern_mirror_absent IN ${programs} SOURCES mirror_absent.cc)
+endif()
