@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -14,6 +16,10 @@ class GatedDeltaRule : public OpTest {
     int64_t value_size = 64;
     int64_t states = batch;
   };
+
+  static constexpr std::array kTokenInputs = {&GatedDeltaRuleArgs::q, &GatedDeltaRuleArgs::k,
+                                              &GatedDeltaRuleArgs::v, &GatedDeltaRuleArgs::g,
+                                              &GatedDeltaRuleArgs::beta};
 
   // Slow decay and states at both ends, as in real models.
   GatedDeltaRuleArgs make(DType dtype, const Sizes& s) {
@@ -47,17 +53,15 @@ class GatedDeltaRule : public OpTest {
                              to_string(args.v.shape())));
     const reference::RecurrenceResult expected = reference::gated_delta_rule(args);
     run(args);
-    EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
+    EXPECT_TRUE(is_close_by_head(args.output, 1, expected.output, bound(args)));
     if (args.final_state) {
-      EXPECT_TRUE(is_close(args.final_state, expected.final_states, bound(args)));
+      EXPECT_TRUE(is_close_by_head(args.final_state, 2, expected.final_states, bound(args)));
     }
   }
 
   // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
   static GatedDeltaRuleArgs part(GatedDeltaRuleArgs args, int axis, int64_t begin, int64_t end) {
-    for (Tensor* input : {&args.q, &args.k, &args.v, &args.g, &args.beta}) {
-      *input = input->sliced(axis, begin, end);
-    }
+    for (const auto input : kTokenInputs) args.*input = (args.*input).sliced(axis, begin, end);
     args.output = args.output.sliced(axis, begin, end);
     return args;
   }
@@ -134,7 +138,8 @@ TEST_P(GatedDeltaRule, ForgetsTheStateAfterAHugeGate) {
       expect_right(args);
       GatedDeltaRuleArgs fresh = part(args, 1, 70, 150);
       fresh.initial_state = {};
-      EXPECT_TRUE(is_close(fresh.output, reference::gated_delta_rule(fresh).output, bound(args)));
+      EXPECT_TRUE(is_close_by_head(fresh.output, 1, reference::gated_delta_rule(fresh).output,
+                                   bound(args)));
       expect_right(part(args, 1, 0, 1));
     }
     const GatedDeltaRuleArgs steep = make(dtype, {});
@@ -154,6 +159,50 @@ TEST_P(GatedDeltaRule, FollowsAlikeKeysWithNoDecay) {
       fill(args.beta, 0.99);
       expect_right(args);
     }
+  }
+}
+
+// The L2 norm multiplies a zero key by 1,000, which must not reach its value in 16 bits.
+TEST_P(GatedDeltaRule, TakesAZeroKeyBesideALargeValue) {
+  for (const DType dtype : dtypes()) {
+    for (const double value : {100.0, 3e4}) {
+      for (const int64_t tokens : {1, 70}) {
+        const GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = tokens, .key_heads = 1});
+        fill(only(args.k, 1, tokens / 2), 0);
+        fill(only(args.beta, 1, tokens / 2), 0.9);
+        fill(only(only(args.v, 1, tokens / 2), 3, 5), value);
+        expect_right(args);
+      }
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, TakesKeysFarFromUnitLength) {
+  for (const DType dtype : dtypes()) {
+    for (const double factor : {1e-4, 1e-2, 5e3}) {
+      const GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = 70, .key_heads = 1});
+      for (int64_t t = 0; t < 70; t += 2) multiply(only(args.k, 1, t), factor);
+      for (int64_t t = 0; t < 70; t += 3) multiply(only(args.q, 1, t), factor);
+      multiply(args.v, 100);
+      expect_right(args);
+    }
+    // Without the norm, β·|k|² must stay below 2. Here |k|² is about 100,000.
+    GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = 70, .key_heads = 1});
+    args.l2_norm = false;
+    multiply(args.k, 40);
+    args.beta = tensor(DType::float32, args.beta.shape(), uniform(0, 1e-5));
+    expect_right(args);
+  }
+}
+
+TEST_P(GatedDeltaRule, IsAccurateInASmallHeadBesideALargeOne) {
+  for (const DType dtype : dtypes()) {
+    const GatedDeltaRuleArgs args = make(dtype, {.batch = 1, .tokens = 70, .key_heads = 1});
+    for (const auto& [head, factor] : {std::pair{0, 1e3}, {1, 1e-2}}) {
+      multiply(only(args.v, 2, head), factor);
+      multiply(only(args.initial_state, 1, head), factor);
+    }
+    expect_right(args);
   }
 }
 
@@ -199,8 +248,8 @@ TEST_P(GatedDeltaRule, AgreesInOnePassTwoPassesAndSingleSteps) {
       for (int64_t t = 0; t < 150; t += stride) {
         run(part(args, 1, t, std::min<int64_t>(t + stride, 150)));
       }
-      EXPECT_TRUE(is_close(args.output, outputs, bound(args)));
-      EXPECT_TRUE(is_close(args.final_state, states, bound(args)));
+      EXPECT_TRUE(is_close_by_head(args.output, 1, outputs, bound(args)));
+      EXPECT_TRUE(is_close_by_head(args.final_state, 2, states, bound(args)));
     }
   }
 }
@@ -214,14 +263,14 @@ TEST_P(GatedDeltaRule, UpdatesSlotsOfAPoolInPlace) {
     args.initial_state = args.final_state;
     const reference::RecurrenceResult expected = reference::gated_delta_rule(args);
     run(args);
-    EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
+    EXPECT_TRUE(is_close_by_head(args.output, 1, expected.output, bound(args)));
     for (const int64_t slot : {0, 2, 3}) {
       EXPECT_TRUE(is_same(only(args.final_state, 0, slot), only(before, 0, slot)));
     }
     const Tensor by_sequence = tensor(DType::float32, {3, 4, 64, 64}, constant(0));
     copy(only(args.final_state, 0, 4), only(by_sequence, 0, 0));
     copy(only(args.final_state, 0, 1), only(by_sequence, 0, 2));
-    EXPECT_TRUE(is_close(by_sequence, expected.final_states, bound(args)));
+    EXPECT_TRUE(is_close_by_head(by_sequence, 2, expected.final_states, bound(args)));
   }
 }
 
@@ -264,6 +313,51 @@ TEST_P(GatedDeltaRule, KeepsNaNInItsOwnSequenceAndHead) {
         const bool is_hit = (item == 1 && head == 1) || (item == 0 && head >= 2);
         EXPECT_TRUE(is_hit ? has_nan(of_head(args.output))
                            : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+// As in padding that was never written. Each batch item is spoiled from a token of its own on.
+TEST_P(GatedDeltaRule, KeepsNaNAndInfinityFromEarlierTokens) {
+  const std::array<int64_t, 4> firsts = {1, 11, 38, 69};
+  for (const DType dtype : dtypes()) {
+    for (const auto input : kTokenInputs) {
+      for (const double poison : kNotFinite) {
+        const GatedDeltaRuleArgs args =
+            make(dtype, {.batch = 4, .tokens = 72, .key_heads = 1, .value_heads = 1});
+        for (int64_t n = 0; n < 4; ++n)
+          fill(only(args.*input, 0, n).sliced(1, firsts[n], 72), poison);
+        run(args);
+        for (int64_t n = 0; n < 4; ++n) {
+          SCOPED_TRACE(format_text("{}, {} from token {}", to_string(dtype), poison, firsts[n]));
+          GatedDeltaRuleArgs earlier = part(part(args, 0, n, n + 1), 1, 0, firsts[n]);
+          earlier.initial_state = only(args.initial_state, 0, n);
+          EXPECT_TRUE(is_close_by_head(earlier.output, 1,
+                                       reference::gated_delta_rule(earlier).output, bound(args)));
+          EXPECT_TRUE(!std::isnan(poison) || has_nan(only(only(args.output, 0, n), 1, firsts[n])));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(GatedDeltaRule, KeepsNaNAndInfinityInTheirOwnPackedSequence) {
+  for (const DType dtype : dtypes()) {
+    GatedDeltaRuleArgs args =
+        make(dtype, {.batch = 1, .tokens = 90, .key_heads = 1, .value_heads = 1, .states = 3});
+    args.cu_seqlens = indices({0, 11, 21, 90});
+    run(args);
+    const Tensor outputs = std::exchange(args.output, output_like(args.output));
+    const Tensor states = std::exchange(args.final_state, output_like(args.final_state));
+    for (const double poison : kNotFinite) {
+      for (const auto input : kTokenInputs) fill((args.*input).sliced(1, 11, 21), poison);
+      fill(only(args.initial_state, 0, 1), poison);
+      run(args);
+      EXPECT_TRUE(is_same(args.output.sliced(1, 0, 11), outputs.sliced(1, 0, 11)));
+      EXPECT_TRUE(is_same(args.output.sliced(1, 21, 90), outputs.sliced(1, 21, 90)));
+      for (const int64_t n : {0, 2}) {
+        EXPECT_TRUE(is_same(only(args.final_state, 0, n), only(states, 0, n)));
       }
     }
   }

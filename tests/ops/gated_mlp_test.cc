@@ -6,10 +6,6 @@ namespace {
 
 Tensor weight_of(const Linear& layer) { return std::get<Tensor>(layer.weight); }
 
-void multiply(const Tensor& tensor, double factor) {
-  transform(tensor, [=](double value) { return factor * value; });
-}
-
 class GatedMlp : public OpTest {
  protected:
   struct Sizes {
@@ -137,23 +133,61 @@ TEST_P(GatedMlp, IsAccurateWithOutlierChannels) {
   for (const int64_t channels : {1, 4, 12, 40, 128}) {
     for (const double factor : {1e-3, 8.0, 25.0, 60.0, 1e3, 1e6}) {
       SCOPED_TRACE(format_text("{} channels by {}", channels, factor));
-      const auto expect_right_with = [&](double input_factor, double hidden_factor) {
-        const GatedMlpArgs args = make(kHigh, {.tokens = 12, .hidden = 256});
-        multiply(args.x.sliced(1, 0, channels), input_factor);
-        multiply(weight_of(args.gate).sliced(1, 0, channels), 1 / input_factor);
-        multiply(weight_of(args.up).sliced(1, 0, channels), 1 / input_factor);
-        multiply(weight_of(args.up).sliced(0, 0, channels), hidden_factor);
-        multiply(weight_of(args.down).sliced(1, 0, channels), 1 / hidden_factor);
-        expect_right(args, kHigh);
-      };
-      // float16's range sets a limit on CUDA, which docs/numerics.md gives.
-      if (!is_on_cuda() || (factor > 1 && factor < 100)) {
-        expect_right_with(factor, factor);
-      } else {
-        expect_right_with(1, factor);
-        if (factor <= 1e3) expect_right_with(factor, 1);
-      }
+      const GatedMlpArgs args = make(kHigh, {.tokens = 12, .hidden = 256});
+      multiply(args.x.sliced(1, 0, channels), factor);
+      multiply(weight_of(args.gate).sliced(1, 0, channels), 1 / factor);
+      multiply(weight_of(args.up).sliced(1, 0, channels), 1 / factor);
+      multiply(weight_of(args.up).sliced(0, 0, channels), factor);
+      multiply(weight_of(args.down).sliced(1, 0, channels), 1 / factor);
+      expect_right(args, kHigh);
     }
+  }
+}
+
+// Half the hidden units have zero weights on the large channels, and `down` reads only those units.
+TEST_P(GatedMlp, IsAccurateInUnitsThatReadOnlySmallChannels) {
+  for (const NumberFormat& format : formats()) {
+    for (const auto& [every, factor] : {std::pair{2, 30.0}, {8, 100.0}, {8, 1e3}, {4, 1e4}}) {
+      // Past this, the other units overflow float16 in PyTorch too.
+      if (format.dtype == DType::float16 && factor > 30) continue;
+      SCOPED_TRACE(format_text("one channel in {} by {}", every, factor));
+      const GatedMlpArgs args = make(format, {.tokens = 12, .hidden = 256});
+      for (int64_t channel = 0; channel < 256; channel += every) {
+        multiply(only(args.x, 1, channel), factor);
+        for (int64_t unit = 0; unit < 256; unit += 2) {
+          for (const Linear& layer : {args.gate, args.up}) {
+            fill(only(only(weight_of(layer), 0, unit), 1, channel), 0);
+          }
+        }
+      }
+      for (int64_t unit = 1; unit < 256; unit += 2) fill(only(weight_of(args.down), 1, unit), 0);
+      expect_right(args, format);
+    }
+  }
+}
+
+// The same with the operands' roles exchanged.
+TEST_P(GatedMlp, IsAccurateInRowsThatMeetOnlySmallWeights) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    for (const double factor : {30.0, 1e3, 1e4}) {
+      const GatedMlpArgs args = make(format, {.tokens = 12, .hidden = 256});
+      for (int64_t channel = 0; channel < 256; channel += 4) {
+        for (const Linear& layer : {args.gate, args.up}) {
+          multiply(only(weight_of(layer), 1, channel), factor);
+        }
+        fill(only(args.x, 1, channel), 0);
+      }
+      expect_right(args, format);
+    }
+  }
+}
+
+TEST_P(GatedMlp, IsAccurateInASmallRowBesideALargeOne) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    const GatedMlpArgs args = make(format, {.tokens = 12});
+    multiply(only(args.x, 0, 3), 1e-8);
+    multiply(only(args.x, 0, 4), 1e8);
+    expect_right(args, format);
   }
 }
 

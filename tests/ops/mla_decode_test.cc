@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/arithmetic.h"
 #include "support/op_test.h"
@@ -54,8 +55,40 @@ class MlaDecode : public OpTest {
     const reference::AttentionResult expected = reference::mla_decode(args);
     EXPECT_TRUE(is_close(args.output, expected.output, bound(args.output.dtype())));
     if (args.lse) {
-      EXPECT_TRUE(is_close(args.lse, expected.lse, 1e-5));
+      EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
     }
+  }
+
+  struct Sink {
+    double gap;  // Between its logit and the other keys'.
+    int64_t others;
+    double sink_value;
+  };
+
+  // The other keys are alike, with values of 1,000, so their rounding errors are alike too. The
+  // sink comes first in one sequence and last in another.
+  void expect_right_with_sink(DType dtype, const Sink& sink, double error_bound) {
+    SCOPED_TRACE(format_text("{} gap {} over {}", to_string(dtype), sink.gap, sink.others));
+    MlaDecodeArgs args = make(dtype, {1, 1}, 1);
+    std::vector<int64_t> table(2 * sink.others + 2, 1);
+    table.front() = table.back() = 0;
+    args.kv_indices = indices(table);
+    args.kv_indptr = indices({0, sink.others + 1, 2 * sink.others + 2});
+    args.sm_scale = 1.0F;
+    args.lse_base = LseBase::e;
+    for (const Tensor& zero : {args.q_nope, args.q_pe, args.kpe_cache}) fill(zero, 0);
+    fill(only(args.q_pe, 2, 0), 1);
+    fill(only(only(args.kpe_cache, 0, 0), 2, 0), sink.gap);
+    fill(only(args.ckv_cache, 0, 0), sink.sink_value);
+    fill(only(args.ckv_cache, 0, 1), 1000);
+    run(args);
+    const double others = static_cast<double>(sink.others) * std::exp(-sink.gap);
+    const auto both = [&](const Tensor& like, double value) {
+      return reference::read_all(tensor(DType::float32, like.shape(), constant(value)));
+    };
+    const double mean = (sink.sink_value + 1000 * others) / (1 + others);
+    EXPECT_TRUE(is_close(args.output, both(args.output, mean), error_bound));
+    EXPECT_TRUE(is_close_lse(args.lse, both(args.lse, sink.gap + std::log1p(others))));
   }
 };
 
@@ -92,6 +125,18 @@ TEST_P(MlaDecode, DividesAnyLengthsAmongAnyThreads) {
 }
 
 TEST_P(MlaDecode, IsUnaffectedByHugeLogits) {
+  // A logit of 700 is rounded to float32 up to 64 times, and its absolute error is the relative
+  // error of its weight. That can show in a single row, though not in the whole.
+  constexpr double kLogitError = 700 * 0x1p-24 * 8;
+  const auto expect_right = [&](const MlaDecodeArgs& args) {
+    run(args);
+    const reference::AttentionResult expected = reference::mla_decode(args);
+    const double usual = bound(args.output.dtype());
+    EXPECT_TRUE(is_close(args.output, expected.output, std::max(usual, kLogitError)));
+    EXPECT_LE(eval::compare(args.output, eval::Expected::whole(expected.output), {}).l2_error,
+              usual);
+    EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
+  };
   for (const DType dtype : dtypes()) {
     for (const double sign : {1, -1}) {
       const MlaDecodeArgs args = make(dtype, {250, 9});
@@ -102,6 +147,45 @@ TEST_P(MlaDecode, IsUnaffectedByHugeLogits) {
     MlaDecodeArgs peaked = make(dtype, {250, 9});
     peaked.sm_scale = 10.0F;
     expect_right(peaked);
+  }
+}
+
+// Each of the other keys adds less than float32's last bit, or float16's smallest number.
+TEST_P(MlaDecode, CountsManySmallWeightsBesideASink) {
+  use_threads(1);
+  for (const DType dtype : dtypes()) {
+    expect_right_with_sink(dtype, {.gap = 17.5, .others = 2048, .sink_value = 0}, bound(dtype));
+    expect_right_with_sink(dtype, {.gap = 8, .others = 2048, .sink_value = 100}, bound(dtype));
+  }
+  if (is_on_cuda()) return;  // It has no float32.
+  // 2e-5 allows for 300 roundings that all go one way, however many keys there are.
+  expect_right_with_sink(DType::float32, {.gap = 17.5, .others = 131072, .sink_value = -500}, 2e-5);
+  expect_right_with_sink(DType::float32, {.gap = 21.5, .others = 131072, .sink_value = -500}, 2e-5);
+}
+
+// The halves of the sequence have large values that cancel, so partial results need float32.
+TEST_P(MlaDecode, KeepsWhatIsLeftWhenPartsCancel) {
+  use_threads(8);
+  for (const DType dtype : {DType::bfloat16, DType::float16}) {
+    const MlaDecodeArgs args = make(dtype, {512}, 2, 256);
+    fill(args.q_nope, 0);
+    fill(args.q_pe, 0);
+    for (const int64_t half : {0, 1}) {
+      transform(only(args.ckv_cache, 0, reference::read_index(args.kv_indices, half)),
+                [&](double value) { return value + (half == 0 ? 64 : -64); });
+    }
+    with_every_setting([&] { expect_right(args); });
+  }
+}
+
+TEST_P(MlaDecode, IsAccurateInASmallSequenceBesideALargeOne) {
+  for (const DType dtype : dtypes()) {
+    const MlaDecodeArgs args = make(dtype, {200, 200}, 2, 200);
+    for (const auto& [item, factor] : {std::pair{0, 1e4}, {1, 1e-3}}) {
+      multiply(only(args.ckv_cache, 0, reference::read_index(args.kv_indices, item)), factor);
+      multiply(only(args.q_nope, 0, item), 1 / factor);
+    }
+    expect_right(args);
   }
 }
 
@@ -237,7 +321,7 @@ TEST_P(MlaDecode, MergesShardsIntoTheWhole) {
              .lse = whole.lse});
       const reference::AttentionResult expected = reference::mla_decode(whole);
       EXPECT_TRUE(is_close(whole.output, expected.output, bound(dtype)));
-      EXPECT_TRUE(is_close(whole.lse, expected.lse, 1e-5));
+      EXPECT_TRUE(is_close_lse(whole.lse, expected.lse));
     }
   }
 }
@@ -254,13 +338,51 @@ TEST_P(MlaDecode, MergesAnySizesAndStrides) {
     merge(args);
     const reference::AttentionResult expected = reference::merge_attention(args);
     EXPECT_TRUE(is_close(args.output, expected.output, 1e-5));
-    EXPECT_TRUE(is_close(args.lse, expected.lse, 1e-6));
+    EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
 
     fill(only(only(args.lses, 0, 2), 1, 2), kNaN);
     merge(args);
     EXPECT_TRUE(has_nan(only(args.output, 0, 2)));
     EXPECT_FALSE(has_nan(args.output.sliced(0, 0, 2)));
   }
+}
+
+// FlashMLA marks an empty part with +inf, and leaves anything in its output.
+TEST_P(MlaDecode, MergeIgnoresEmptyParts) {
+  for (const double mark : {-kInfinity, kInfinity}) {
+    for (const double garbage : {kNaN, kInfinity, 1e30}) {
+      const MergeAttentionArgs args{.outputs = tensor(DType::bfloat16, {4, 2, 3, 64}),
+                                    .lses = tensor(DType::float32, {4, 2, 3}),
+                                    .output = output(DType::float32, {2, 3, 64}),
+                                    .lse = output(DType::float32, {2, 3})};
+      // The first and last parts of sequence 0 are empty, and all the parts of sequence 1.
+      for (const auto& [axis, index] : {std::pair{0, 0}, {0, 3}, {1, 1}}) {
+        fill(only(args.lses, axis, index), mark);
+        fill(only(args.outputs, axis, index), garbage);
+      }
+      merge(args);
+      const reference::AttentionResult expected =
+          reference::merge_attention({.outputs = only(args.outputs, 1, 0).sliced(0, 1, 3),
+                                      .lses = only(args.lses, 1, 0).sliced(0, 1, 3)});
+      EXPECT_TRUE(is_close(only(args.output, 0, 0), expected.output, 1e-5)) << mark;
+      EXPECT_TRUE(is_close_lse(only(args.lse, 0, 0), expected.lse)) << mark;
+      EXPECT_EQ(values_of(only(args.output, 0, 1)), std::vector<double>(size_t{3} * 64, 0));
+      EXPECT_EQ(values_of(only(args.lse, 0, 1)), std::vector<double>(3, -kInfinity));
+    }
+  }
+}
+
+TEST_P(MlaDecode, MergeCountsManySmallPartsBesideALargeOne) {
+  const MergeAttentionArgs args{.outputs = tensor(DType::float32, {4096, 1, 1, 8}, constant(1)),
+                                .lses = tensor(DType::float32, {4096, 1, 1}, constant(0)),
+                                .output = output(DType::float32, {1, 1, 8}),
+                                .lse = output(DType::float32, {1, 1})};
+  fill(only(args.outputs, 0, 0), -1);
+  fill(only(args.lses, 0, 0), 25.1);  // Each other part adds less than half of the last bit.
+  merge(args);
+  const reference::AttentionResult expected = reference::merge_attention(args);
+  EXPECT_TRUE(is_close(args.output, expected.output, 1e-4));
+  EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
 }
 
 SOLKERN_ON_EVERY_BACK_END(MlaDecode);

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "support/op_test.h"
@@ -27,14 +28,16 @@ class SsdDiagonal : public OpTest {
             .output = output(dtype, by_head)};
   }
 
+  static double bound(DType dtype) { return dtype == DType::float32 ? 1e-4 : 1e-2; }
+
   void run(const SsdDiagonalArgs& args) {
     OpTest::run(ssd_diagonal, ssd_diagonal_workspace_size, args);
   }
 
   void expect_right(const SsdDiagonalArgs& args) {
     run(args);
-    EXPECT_TRUE(is_close(args.output, reference::ssd_diagonal(args),
-                         args.x.dtype() == DType::float32 ? 1e-4 : 1e-2))
+    EXPECT_TRUE(
+        is_close_by_head(args.output, 2, reference::ssd_diagonal(args), bound(args.x.dtype())))
         << to_string(args.x.dtype()) << to_string(args.x.shape()) << to_string(args.b.shape());
   }
 };
@@ -97,6 +100,19 @@ TEST_P(SsdDiagonal, KeepsAHugeTokenThatHasAlmostDecayed) {
             1e5);
 }
 
+// C·Bᵀ passes float16's range, or falls below it, while the output stays within it.
+TEST_P(SsdDiagonal, TakesScoresOfAnySize) {
+  for (const DType dtype : dtypes()) {
+    for (const auto& [of_b_and_c, of_x] : {std::pair{300.0, 1e-3}, {3e-4, 1e4}}) {
+      const SsdDiagonalArgs args = make(dtype, {.chunks = 1, .heads = 1, .groups = 1});
+      multiply(args.b, of_b_and_c);
+      multiply(args.c, of_b_and_c);
+      multiply(args.x, of_x);
+      expect_right(args);
+    }
+  }
+}
+
 TEST_P(SsdDiagonal, FollowsRisingDecay) {
   for (const DType dtype : dtypes()) {
     expect_right(make(dtype, {}, uniform(0, 0.1)));
@@ -141,6 +157,35 @@ TEST_P(SsdDiagonal, KeepsNaNInItsOwnChunkAndHead) {
         const auto of_head = [&](const Tensor& all) { return only(only(all, 1, chunk), 3, head); };
         EXPECT_TRUE(head == 2 * chunk ? has_nan(of_head(args.output))
                                       : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+// Each chunk is spoiled from a token of its own on.
+TEST_P(SsdDiagonal, KeepsNaNAndInfinityFromEarlierTokens) {
+  const std::array<int64_t, 3> firsts = {1, 11, 38};
+  for (const DType dtype : dtypes()) {
+    for (int input = 0; input < 4; ++input) {
+      for (const double poison : kNotFinite) {
+        const SsdDiagonalArgs args = make(dtype, {.chunks = 3, .heads = 1, .groups = 1});
+        const Tensor a_by_tokens = args.a.transposed(1, 2).transposed(2, 3);
+        const Tensor spoiled = std::array{args.x, a_by_tokens, args.b, args.c}[input];
+        for (int64_t n = 0; n < 3; ++n) fill(only(spoiled, 1, n).sliced(2, firsts[n], 64), poison);
+        run(args);
+        for (int64_t n = 0; n < 3; ++n) {
+          SCOPED_TRACE(format_text("{}, {} from token {}", to_string(dtype), poison, firsts[n]));
+          const auto earlier = [&](const Tensor& all) {
+            return only(all, 1, n).sliced(2, 0, firsts[n]);
+          };
+          const reference::Array expected =
+              reference::ssd_diagonal({.x = earlier(args.x),
+                                       .a = only(args.a, 2, n).sliced(3, 0, firsts[n]),
+                                       .b = earlier(args.b),
+                                       .c = earlier(args.c)});
+          EXPECT_TRUE(is_close_by_head(earlier(args.output), 2, expected, bound(dtype)));
+          EXPECT_TRUE(!std::isnan(poison) || has_nan(only(only(args.output, 1, n), 2, firsts[n])));
+        }
       }
     }
   }

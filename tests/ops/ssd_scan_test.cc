@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -14,6 +16,9 @@ class SsdScan : public OpTest {
     int64_t state_size = 64;
     int64_t states = batch;
   };
+
+  static constexpr std::array kTokenInputs = {&SsdScanArgs::x, &SsdScanArgs::dt, &SsdScanArgs::b,
+                                              &SsdScanArgs::c, &SsdScanArgs::z};
 
   // Steps near 0.05 and slow decay, as in real models.
   SsdScanArgs make(DType dtype, const Sizes& s) {
@@ -48,9 +53,10 @@ class SsdScan : public OpTest {
                              to_string(args.b.shape())));
     const reference::RecurrenceResult expected = reference::ssd_scan(args);
     run(args);
-    EXPECT_TRUE(is_close(args.output, expected.output, bound(args.x.dtype())));
+    EXPECT_TRUE(is_close_by_head(args.output, 1, expected.output, bound(args.x.dtype())));
     if (args.final_state) {
-      EXPECT_TRUE(is_close(args.final_state, expected.final_states, bound(args.x.dtype())));
+      EXPECT_TRUE(
+          is_close_by_head(args.final_state, 2, expected.final_states, bound(args.x.dtype())));
     }
   }
 
@@ -58,13 +64,12 @@ class SsdScan : public OpTest {
     const reference::RecurrenceResult expected = reference::ssd_step(args);
     run(args);
     EXPECT_TRUE(is_close(args.output, expected.output, bound(args.output.dtype())));
-    EXPECT_TRUE(is_close(args.state, expected.final_states, bound(args.state.dtype())));
+    EXPECT_TRUE(is_close_by_head(args.state, 2, expected.final_states, bound(args.state.dtype())));
   }
 
   // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
   static SsdScanArgs part(SsdScanArgs args, int axis, int64_t begin, int64_t end) {
-    for (Tensor* input : {&args.x, &args.dt, &args.b, &args.c, &args.z})
-      *input = input->sliced(axis, begin, end);
+    for (const auto input : kTokenInputs) args.*input = (args.*input).sliced(axis, begin, end);
     args.output = args.output.sliced(axis, begin, end);
     args.seq_idx = args.cu_seqlens = {};
     return args;
@@ -157,6 +162,20 @@ TEST_P(SsdScan, FollowsHugeTinyAndNoDecay) {
   }
 }
 
+// C·Bᵀ passes float16's range, or falls below it, while the output stays within it.
+TEST_P(SsdScan, TakesScoresOfAnySize) {
+  for (const DType dtype : dtypes()) {
+    for (const auto& [of_b_and_c, of_x] : {std::pair{300.0, 1e-3}, {3e-4, 1e4}}) {
+      SsdScanArgs args = make(dtype, {.batch = 1, .tokens = 70, .heads = 1});
+      args.initial_state = args.d = args.z = {};
+      multiply(args.b, of_b_and_c);
+      multiply(args.c, of_b_and_c);
+      multiply(args.x, of_x);
+      expect_right(args);
+    }
+  }
+}
+
 TEST_P(SsdScan, GivesPackedSequencesTheBitsOfEachAlone) {
   const std::vector<int64_t> starts = {0, 5, 5, 6, 69, 133, 198, 330};
   for (const DType dtype : dtypes()) {
@@ -207,8 +226,8 @@ TEST_P(SsdScan, AgreesInOnePassTwoPassesAndSingleSteps) {
       for (int64_t t = 0; t < 100; t += by_steps ? 1 : 50) {
         by_steps ? run(step_of(args, t)) : run(part(args, 1, t, t + 50));
       }
-      EXPECT_TRUE(is_close(args.output, outputs, bound(dtype)));
-      EXPECT_TRUE(is_close(args.final_state, states, bound(dtype)));
+      EXPECT_TRUE(is_close_by_head(args.output, 1, outputs, bound(dtype)));
+      EXPECT_TRUE(is_close_by_head(args.final_state, 2, states, bound(dtype)));
     }
   }
 }
@@ -266,6 +285,56 @@ TEST_P(SsdScan, KeepsNaNInItsOwnSequenceAndHead) {
         const auto of_head = [&](const Tensor& all) { return only(only(all, 0, item), 2, head); };
         EXPECT_TRUE(item == head ? has_nan(of_head(args.output))
                                  : is_same(of_head(args.output), of_head(clean)));
+      }
+    }
+  }
+}
+
+// As in padding that was never written. Each batch item is spoiled from a token of its own on.
+TEST_P(SsdScan, KeepsNaNAndInfinityFromEarlierTokens) {
+  const std::array<int64_t, 4> firsts = {1, 11, 38, 69};
+  for (const DType dtype : dtypes()) {
+    for (const auto input : kTokenInputs) {
+      for (const double poison : kNotFinite) {
+        const SsdScanArgs args = make(dtype, {.batch = 4, .tokens = 72, .heads = 1});
+        for (int64_t n = 0; n < 4; ++n)
+          fill(only(args.*input, 0, n).sliced(1, firsts[n], 72), poison);
+        run(args);
+        for (int64_t n = 0; n < 4; ++n) {
+          SCOPED_TRACE(format_text("{}, {} from token {}", to_string(dtype), poison, firsts[n]));
+          SsdScanArgs earlier = part(part(args, 0, n, n + 1), 1, 0, firsts[n]);
+          earlier.initial_state = only(args.initial_state, 0, n);
+          EXPECT_TRUE(is_close_by_head(earlier.output, 1, reference::ssd_scan(earlier).output,
+                                       bound(dtype)));
+          EXPECT_TRUE(!std::isnan(poison) || has_nan(only(only(args.output, 0, n), 1, firsts[n])));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(SsdScan, KeepsNaNAndInfinityInTheirOwnPackedSequence) {
+  for (const DType dtype : dtypes()) {
+    for (const bool by_seq_idx : {false, true}) {
+      SsdScanArgs args =
+          make(dtype, {.batch = 1, .tokens = 90, .heads = 1, .states = by_seq_idx ? 1 : 3});
+      if (by_seq_idx) {
+        args.seq_idx = tensor(DType::int32, {1, 90}, constant(0));
+        fill(args.seq_idx.sliced(1, 11, 21), 1);
+      } else {
+        args.cu_seqlens = indices({0, 11, 21, 90});
+      }
+      run(args);
+      const Tensor outputs = std::exchange(args.output, output_like(args.output));
+      const Tensor states = std::exchange(args.final_state, output_like(args.final_state));
+      for (const double poison : kNotFinite) {
+        for (const auto input : kTokenInputs) fill((args.*input).sliced(1, 11, 21), poison);
+        run(args);
+        EXPECT_TRUE(is_same(args.output.sliced(1, 0, 11), outputs.sliced(1, 0, 11)));
+        EXPECT_TRUE(is_same(args.output.sliced(1, 21, 90), outputs.sliced(1, 21, 90)));
+        for (const int64_t n : {0, by_seq_idx ? 0 : 2}) {
+          EXPECT_TRUE(is_same(only(args.final_state, 0, n), only(states, 0, n)));
+        }
       }
     }
   }

@@ -45,8 +45,31 @@ class TransformerBlock : public OpTest {
             .output = output(dtype, {s.batch, s.tokens, s.width})};
   }
 
-  static void multiply(const Linear& layer, double factor) {
-    transform(std::get<Tensor>(layer.weight), [=](double value) { return factor * value; });
+  static Tensor weight_of(const Linear& layer) { return std::get<Tensor>(layer.weight); }
+
+  // A block whose output is its cross attention alone, so that nothing larger hides an error.
+  TransformerBlockArgs make_cross_attention(const NumberFormat& format, const Sizes& sizes) {
+    const TransformerBlockArgs args = make(format, sizes);
+    multiply(args.x, 1e-6);
+    for (const Linear& layer : {args.self_attention.out, args.down}) {
+      fill(weight_of(layer), 0);
+      fill(layer.bias, 0);
+    }
+    fill(args.cross_attention.out.bias, 0);
+    return args;
+  }
+
+  // The first key's logit is `gap` above those of the others. They are alike, so their rounding
+  // errors are alike too.
+  TransformerBlockArgs make_with_sink(const NumberFormat& format, double gap, int64_t keys) {
+    TransformerBlockArgs args = make_cross_attention(
+        format, {.batch = 1, .tokens = 3, .heads = 1, .context_tokens = keys, .context_width = 16});
+    const Tensor others = args.context.sliced(1, 1, keys);
+    copy(repeated(others, 1), others);
+    fill(weight_of(args.cross_attention.key), 0);
+    args.cross_attention.key_mask = tensor(DType::float32, {1, keys}, constant(0));
+    fill(only(args.cross_attention.key_mask, 1, 0), gap);
+    return args;
   }
 
   static reference::Array expected(const TransformerBlockArgs& args) {
@@ -138,8 +161,65 @@ TEST_P(TransformerBlock, IsAccurateWithLargeLogits) {
   for (const NumberFormat& format : formats({kHigh, kHighest, kFloat16})) {
     for (const double factor : {2.0, 4.0}) {
       const TransformerBlockArgs args = make(format, {});
-      multiply(args.self_attention.query, factor);
-      multiply(args.cross_attention.query, factor);
+      multiply(weight_of(args.self_attention.query), factor);
+      multiply(weight_of(args.cross_attention.query), factor);
+      expect_right(args, format);
+    }
+  }
+}
+
+TEST_P(TransformerBlock, CountsManySmallWeightsBesideASink) {
+  for (const NumberFormat& format : formats()) {
+    for (const auto& [gap, keys] : {std::pair{10.0, 96}, {8.9, 96}, {17.5, 96}, {12.0, 500}}) {
+      SCOPED_TRACE(format_text("gap {} over {}", gap, keys));
+      const TransformerBlockArgs args = make_with_sink(format, gap, keys);
+      expect_right(args, format);
+      // With a value of zero in the sink, as in real models, the small weights are all there is.
+      fill(only(args.context, 1, 0), 0);
+      multiply(args.context, 1000);
+      expect_right(args, format);
+    }
+  }
+  if (is_on_cuda()) return;  // It has no `highest`.
+  // 2e-5 allows for 300 roundings that all go one way, however many keys there are.
+  expect_right(make_with_sink(kHighest, 21.5, 131072), {DType::float32, std::nullopt, 2e-5});
+}
+
+// One key has huge values, in half of the columns, and almost no weight.
+TEST_P(TransformerBlock, IsAccurateBesideAHugeValueThatIsIgnored) {
+  for (const NumberFormat& format : formats({kHigh, kHighest})) {
+    TransformerBlockArgs args = make_cross_attention(format, {.batch = 1, .tokens = 20});
+    const Tensor value = weight_of(args.cross_attention.value);
+    fill(only(args.context, 2, 0), 0);
+    fill(only(only(args.context, 1, 5), 2, 0), 1e4);
+    fill(only(weight_of(args.cross_attention.key), 1, 0), 0);
+    fill(only(value.sliced(0, 0, 36), 1, 0), 0);
+    args.cross_attention.key_mask = tensor(DType::float32, {1, 77}, constant(0));
+    fill(only(args.cross_attention.key_mask, 1, 5), -12);
+    expect_right(args, format);
+  }
+}
+
+// Half the rows of the key and value weights are zero on the context's large channels, and only
+// those rows matter.
+TEST_P(TransformerBlock, IsAccurateInProjectionsThatReadOnlySmallChannels) {
+  for (const NumberFormat& format : formats({kHigh, kHighest})) {
+    for (const double factor : {30.0, 1e3}) {
+      const TransformerBlockArgs args =
+          make_cross_attention(format, {.batch = 1, .tokens = 20, .context_width = 128});
+      const Attention& attention = args.cross_attention;
+      for (int64_t channel = 0; channel < 128; channel += 8) {
+        multiply(only(args.context, 2, channel), factor);
+        for (int64_t row = 0; row < 72; row += 2) {
+          for (const Linear& layer : {attention.key, attention.value}) {
+            fill(only(only(weight_of(layer), 0, row), 1, channel), 0);
+          }
+        }
+      }
+      for (int64_t row = 1; row < 72; row += 2) {
+        fill(only(weight_of(attention.query), 0, row), 0);
+        fill(only(weight_of(attention.out), 1, row), 0);
+      }
       expect_right(args, format);
     }
   }

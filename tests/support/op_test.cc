@@ -56,6 +56,61 @@ void write_row(const Tensor& tensor, int64_t row, reference::ConstRow values) {
   }
 }
 
+// Squared L2 norms.
+struct SquaredError {
+  double error = 0;
+  double norm = 0;  // Of the right values.
+
+  void operator+=(const SquaredError& more) {
+    error += more.error;
+    norm += more.norm;
+  }
+};
+
+bool has_shape_of(const Tensor& actual, const reference::Array& expected) {
+  return row_count(actual) == expected.rows() &&
+         (expected.rows() == 0 || last_size(actual) == expected.columns());
+}
+
+std::vector<SquaredError> row_errors(const Tensor& actual, const reference::Array& expected) {
+  std::vector<SquaredError> rows(expected.rows());
+  for (int64_t row = 0; row < expected.rows(); ++row) {
+    const reference::Array values = reference::read_rows(actual, {&row, 1});
+    for (int64_t i = 0; i < expected.columns(); ++i) {
+      const double right = expected[row][i];
+      rows[row] += {(values[0][i] - right) * (values[0][i] - right), right * right};
+    }
+  }
+  return rows;
+}
+
+// `parts` are the rows or heads of a tensor, with `size` elements each.
+testing::AssertionResult are_within(const std::vector<SquaredError>& parts, int64_t size,
+                                    double bound, const char* name) {
+  constexpr int64_t kLeastElements = 64;
+  const int64_t count = std::ssize(parts);
+  const int64_t groups =
+      std::max<int64_t>(count / ceil_div(kLeastElements, std::max<int64_t>(size, 1)), 1);
+  double worst = 0;
+  int64_t worst_part = 0;
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t first = count * group / groups;
+    SquaredError sum;
+    for (int64_t i = first; i < count * (group + 1) / groups; ++i) {
+      if (!std::isfinite(parts[i].error)) {
+        return testing::AssertionFailure() << name << " " << i << " has NaN or infinity";
+      }
+      sum += parts[i];
+    }
+    if (sum.error == 0 || sum.error <= worst * worst * sum.norm) continue;
+    worst = std::sqrt(sum.error / sum.norm);
+    worst_part = first;
+  }
+  if (worst <= bound) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << format_text("the L2 error of {} {} is {:.2e}, above {:.1e}",
+                                                    name, worst_part, worst, bound);
+}
+
 }  // namespace
 
 RowFill scaled(double factor, const RowFill& fill) {
@@ -77,6 +132,10 @@ void fill(const Tensor& tensor, double value) {
   transform(tensor, [=](double) { return value; });
 }
 
+void multiply(const Tensor& tensor, double factor) {
+  transform(tensor, [=](double value) { return factor * value; });
+}
+
 void copy(const Tensor& from, const Tensor& to) {
   const std::vector<double> values = values_of(from);
   size_t next = 0;
@@ -93,11 +152,48 @@ Tensor repeated(const Tensor& tensor, int axis) {
 
 testing::AssertionResult is_close(const Tensor& actual, const reference::Array& expected,
                                   double bound) {
-  if (row_count(actual) != expected.rows()) return testing::AssertionFailure() << "rows differ";
-  const eval::Comparison result = eval::compare(actual, eval::Expected::whole(expected),
-                                                {.atol = kInfinity, .rtol = 0, .l2 = bound});
-  if (result.passed()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << result.failure;
+  if (!has_shape_of(actual, expected)) return testing::AssertionFailure() << "the shapes differ";
+  return are_within(row_errors(actual, expected), expected.columns(), bound, "row");
+}
+
+testing::AssertionResult is_close_by_head(const Tensor& actual, int axis,
+                                          const reference::Array& expected, double bound) {
+  if (!has_shape_of(actual, expected)) return testing::AssertionFailure() << "the shapes differ";
+  if (actual.elements() == 0) return testing::AssertionSuccess();
+  const int64_t length = actual.shape()[axis];
+  int64_t step = 1;  // From one row of a head to the next.
+  for (int inner = axis + 1; inner + 1 < actual.rank(); ++inner) step *= actual.shape()[inner];
+  std::vector<SquaredError> rows = row_errors(actual, expected);
+  std::vector<SquaredError> heads(rows.size() / length);
+  for (int64_t head = 0; head < std::ssize(heads); ++head) {
+    const auto row = [&](int64_t i) {
+      return &rows[(head / step * length + i) * step + head % step];
+    };
+    std::vector<double> norms;
+    for (int64_t i = 0; i < length; ++i) {
+      heads[head] += *row(i);
+      norms.push_back(row(i)->norm);
+    }
+    std::nth_element(norms.begin(), norms.begin() + length / 2, norms.end());
+    for (int64_t i = 0; i < length; ++i) row(i)->norm = std::max(row(i)->norm, norms[length / 2]);
+  }
+  const testing::AssertionResult by_row = are_within(rows, expected.columns(), bound, "row");
+  return by_row ? are_within(heads, length * expected.columns(), bound, "head") : by_row;
+}
+
+testing::AssertionResult is_close_lse(const Tensor& actual, const reference::Array& expected) {
+  if (!has_shape_of(actual, expected)) return testing::AssertionFailure() << "the shapes differ";
+  const std::vector<double> values = values_of(actual);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double right = expected.values()[i];
+    if (right == -kInfinity
+            ? values[i] == right
+            : std::abs(values[i] - right) <= std::max(1e-5 * std::abs(right), 1e-4)) {
+      continue;
+    }
+    return testing::AssertionFailure() << format_text("LSE {} is {}, not {}", i, values[i], right);
+  }
+  return testing::AssertionSuccess();
 }
 
 testing::AssertionResult is_same(const Tensor& actual, const Tensor& expected) {

@@ -28,6 +28,7 @@ using eval::weight;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+inline constexpr std::array kNotFinite = {kNaN, kInfinity, -kInfinity};
 
 // How new tensors lie in memory.
 enum class Layout {
@@ -47,6 +48,7 @@ RowFill scaled(double factor, const RowFill& fill = normal());
 // Replaces each element, in order, with change(its value).
 void transform(const Tensor& tensor, const std::function<double(double)>& change);
 void fill(const Tensor& tensor, double value);
+void multiply(const Tensor& tensor, double factor);
 void copy(const Tensor& from, const Tensor& to);
 std::vector<double> values_of(const Tensor& tensor);
 
@@ -57,9 +59,20 @@ inline Tensor only(const Tensor& tensor, int axis, int64_t index) {
 // The first entry of an axis, repeated by a stride of 0.
 Tensor repeated(const Tensor& tensor, int axis);
 
-// The relative L2 error is within the bound, and nothing is NaN or infinite but −inf in both.
+// Nothing is NaN or infinite, and the relative L2 error of every row is within the bound. A norm of
+// a few elements can be near zero by chance, so short rows are judged together, 64 elements or more
+// at a time.
 testing::AssertionResult is_close(const Tensor& actual, const reference::Array& expected,
                                   double bound);
+// For the outputs and states of recurrences. A head is the rows along `axis`, and every head's
+// relative L2 error is within the bound. All elements of a row may share a factor that cancels by
+// chance, such as q·k, while the rounding errors of its terms remain. So a row is judged against
+// its own norm or the median norm of its head's rows, whichever is larger.
+testing::AssertionResult is_close_by_head(const Tensor& actual, int axis,
+                                          const reference::Array& expected, double bound);
+// Every log-sum-exp is −inf in both, or within 1e-5 of its size or 1e-4. Its absolute error is the
+// relative error of the weights, which are float32 for every dtype.
+testing::AssertionResult is_close_lse(const Tensor& actual, const reference::Array& expected);
 testing::AssertionResult is_same(const Tensor& actual, const Tensor& expected);
 bool has_nan(const Tensor& tensor);
 
