@@ -1,4 +1,4 @@
-add_library(solkern_cli OBJECT check_and_bench.cc device_options.cc export.cc info.cc json.cc
+add_library(solkern_cli OBJECT bound_report.cc check_and_bench.cc device_options.cc export.cc info.cc json.cc
             list.cc main.cc run.cc runs.cc runs_attest.cc runs_cite.cc runs_compare.cc
             runs_import.cc runs_list.cc runs_report.cc runs_show.cc runs_verify.cc selection.cc
             store_option.cc suite_report.cc)

@@ -1,9 +1,10 @@
 // `bench` is `check` with timing.
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include "cli/bound_report.h"
 #include "cli/commands.h"
 #include "cli/device_options.h"
+#include "cli/progress_line.h"
 #include "cli/selection.h"
 #include "cli/store_option.h"
 #include "cli/suite_report.h"
@@ -16,10 +17,8 @@ namespace solkern::cli {
 namespace {
 
 struct SuiteOptions {
-  std::vector<std::string> problems;
-  std::vector<std::string> cases;
-  bool all = false;
-  int64_t seed = 0;
+  CaseOptions cases;
+  int64_t sampled_blocks = 0;
   bool json = false;
   bool sweep = false;
   bool record = false;
@@ -28,44 +27,32 @@ struct SuiteOptions {
   DeviceOptions device;
 };
 
-// A line on the terminal, if there is one, that lasts as long as this object.
-class ProgressLine {
- public:
-  explicit ProgressLine(const std::string& text) { show(text); }
-  ~ProgressLine() { show(""); }
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-
- private:
-  static void show(const std::string& text) {
-    // A line that wrapped could not be erased.
-    if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%.79s", text.c_str());
-  }
-};
-
 std::optional<eval::Baseline> read_baseline(const std::string& path, const Context& context,
-                                            const std::vector<Suite>& suites) {
+                                            const Selection& selection) {
   if (path.empty()) return std::nullopt;
   eval::Baseline baseline(path, context.device().kind);
-  for (const Suite& suite : suites) {
-    for (const eval::Case& which : suite.cases) {
-      if (baseline.latency_us(*suite.problem, which)) return baseline;
+  for (const auto& [problem, cases] : selection.problems) {
+    for (const eval::Case& which : cases) {
+      if (baseline.latency_us(*problem, which)) return baseline;
     }
   }
   fail_argument("the baseline {:?} has a time for none of the chosen cases", path);
 }
 
 ExitStatus run_suites(const SuiteOptions& options, bool timed) {
-  const std::vector<Suite> suites = select_suites(options.problems, options.all, options.cases);
+  const Selection selection = options.cases.select();
   Context context = options.device.make_context();
   if (options.sweep && eval::gpu_of(context) == nullptr) {
     fail_argument("--sweep is for the CUDA kernels, not the CPU's");
   }
-  const auto baseline = read_baseline(options.baseline, context, suites);
-  size_t total = 0;
-  for (const Suite& suite : suites) {
-    for (const eval::Case& which : suite.cases) require_feasible(context, *suite.problem, which);
-    total += suite.cases.size();
+  if (options.sampled_blocks > 0 && !eval::is_simulated(context)) {
+    fail_argument("--sample-blocks is for the simulated GPU of solkern-sim");
+  }
+  const auto baseline = read_baseline(options.baseline, context, selection);
+  selection.require_feasible(context);
+  if (options.sampled_blocks > 0) {
+    report_estimated_bounds(context, selection, options.sampled_blocks, options.json);
+    return kPassed;
   }
   std::optional<records::Store> store;
   if (options.record) records::require_recordable(context, store.emplace(options.store.open()));
@@ -74,22 +61,27 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
 
   size_t started = 0;
   const auto run_case = [&](const eval::Problem& problem, const eval::Case& which) {
-    const ProgressLine progress(
-        fmt::format("[{}/{}] {} {}", ++started, total, problem.name, describe(problem, which)));
-    eval::CaseResult result = run_trial(
-        context, problem, which, {static_cast<uint64_t>(options.seed), timer.get(), options.sweep});
+    const ProgressLine progress(fmt::format("[{}/{}] {} {}", ++started, selection.case_count(),
+                                            problem.name, describe(problem, which)));
+    eval::CaseResult result =
+        run_trial(context, problem, which,
+                  {static_cast<uint64_t>(selection.seed), timer.get(), options.sweep});
     const auto theirs = baseline ? baseline->latency_us(problem, which) : std::nullopt;
-    if (baseline) result.score.reset();
+    if (baseline) {
+      result.score.reset();
+      result.is_scored_on_b200 = false;
+    }
     if (theirs && result.timing)
       result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
     return result;
   };
   std::vector<SuiteResult> results;
   Json json = machine_json(context);
-  json["seed"] = options.seed;
+  json["seed"] = selection.seed;
+  json["suite"] = suite_name(selection.suite);
   if (timed) json["timer"] = timer->protocol().timer;
   bool passed = true;
-  for (const Suite& suite : suites) {
+  for (const SelectedProblem& suite : selection.problems) {
     SuiteResult& result = results.emplace_back(SuiteResult{suite.problem, {}});
     if (!options.json) print_table_head(*suite.problem, timed);
     for (const eval::Case& which : suite.cases) {
@@ -100,7 +92,7 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
     if (store) {
       const std::string digest =
           record_benchmark(*store, {context, *suite.problem, result.cases, timer->protocol(),
-                                    options.seed, records::built_revision()});
+                                    selection.seed, records::built_revision()});
       json["problems"].back()["digest"] = digest;
       if (!options.json) fmt::print("  recorded as {}\n", digest);
     }
@@ -116,24 +108,25 @@ ExitStatus run_suites(const SuiteOptions& options, bool timed) {
 
 void add_options(CLI::App& command, bool timed, ExitStatus& status) {
   const auto options = std::make_shared<SuiteOptions>();
-  command.add_option("PROBLEM", options->problems, "Short or benchmark names (default: all five)");
-  command.add_flag("--all", options->all, "The whole suite, not a few quick cases");
-  command.add_option("--case", options->cases, "Another size; may be repeated")
-      ->type_name("AXIS=VALUE,...")
-      ->allow_extra_args(false);
-  command.add_option("--seed", options->seed, "For the inputs and the sampled rows (default: 0)")
-      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  options->cases.add_to(command);
   CLI::Option* sweep =
       command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
   if (timed) {
-    command
-        .add_option("--baseline", options->baseline,
-                    "Score against the JSON of benchmarks/peers.py")
-        ->type_name("FILE");
+    CLI::Option* baseline = command
+                                .add_option("--baseline", options->baseline,
+                                            "Score against the JSON of benchmarks/peers.py")
+                                ->type_name("FILE");
     CLI::Option* record =
         command.add_flag("--record", options->record, "Store each problem's result as a run");
     record->excludes(sweep);
     options->store.add_to(command)->needs(record);
+    command
+        .add_option(
+            "--sample-blocks", options->sampled_blocks,
+            "In the simulator, only estimate the lower bounds, from N blocks of each launch")
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+        ->type_name("N")
+        ->excludes(sweep, record, baseline);
   }
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);

@@ -19,10 +19,10 @@ Json problem_json(const Problem& problem) {
   Json cases = Json::array();
   for (size_t i = 0; i < problem.cases.size(); ++i) {
     const eval::Case& which = problem.cases[i];
-    cases.push_back({{"axes", axes_json(problem, which)},
-                     {"quick", is_quick(problem, i)},
-                     {"b200_baseline_us", which.b200_baseline_us},
-                     {"b200_speed_of_light_us", which.b200_speed_of_light_us}});
+    cases.push_back({{"axes", axes_json(problem, which)}, {"quick", is_quick(problem, i)}});
+    if (which.b200_baseline_us == 0) continue;
+    cases.back().update({{"b200_baseline_us", which.b200_baseline_us},
+                         {"b200_speed_of_light_us", which.b200_speed_of_light_us}});
   }
   return {{"name", problem.name}, {"benchmark_name", problem.benchmark_name}, {"cases", cases}};
 }
@@ -31,7 +31,9 @@ void print_problem(const Problem& problem) {
   fmt::print("{} ({}), {} cases\n", problem.name, problem.benchmark_name, problem.cases.size());
   for (size_t i = 0; i < problem.cases.size(); ++i) {
     fmt::print("  {}{}\n", describe(problem, problem.cases[i]),
-               is_quick(problem, i) ? "  (quick)" : "");
+               is_quick(problem, i) && problem.quick_cases.size() < problem.cases.size()
+                   ? "  (quick)"
+                   : "");
   }
 }
 
@@ -39,12 +41,12 @@ void print_problem(const Problem& problem) {
 
 void add_list_command(CLI::App& app) {
   CLI::App* command = app.add_subcommand("list", "List the problems and their cases");
-  const auto names = std::make_shared<std::vector<std::string>>();
-  command->add_option("PROBLEM", *names, "Short or benchmark names (default: all five)");
+  const auto options = std::make_shared<ProblemOptions>();
+  options->add_to(*command);
   const CLI::Option* json = command->add_flag("--json", "Print JSON");
   command->callback([=] {
     Json all = Json::array();
-    for (const Problem* problem : select_problems(*names)) {
+    for (const Problem* problem : options->select()) {
       if (json->as<bool>()) {
         all.push_back(problem_json(*problem));
       } else {

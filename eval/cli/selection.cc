@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/fail.h"
+#include "problems/generate.h"
 
 namespace solkern::cli {
 namespace {
@@ -69,48 +70,77 @@ Case custom_case(const Problem& problem, const Sizes& sizes) {
   return which;
 }
 
-void add_custom_case(std::vector<Suite>& suites, bool named, const std::string& text) {
+void add_custom_case(Selection& selection, bool named, const std::string& text) {
   const Sizes sizes = parse_sizes(text);
   bool used = false;
-  for (Suite& suite : suites) {
-    if (!named && foreign_axis(*suite.problem, sizes) != nullptr) continue;
-    suite.cases.push_back(custom_case(*suite.problem, sizes));
+  for (auto& [problem, cases] : selection.problems) {
+    if (!named && foreign_axis(*problem, sizes) != nullptr) continue;
+    cases.push_back(custom_case(*problem, sizes));
     used = true;
   }
   if (!used) {
     fail_argument("unknown axis in {:?}: no problem has all of these; the axes are {}", text,
-                  join(axis_names(eval::problems())));
+                  join(axis_names(eval::problems(selection.suite))));
   }
 }
 
 }  // namespace
 
-std::vector<const Problem*> select_problems(const std::vector<std::string>& names) {
+void ProblemOptions::add_to(CLI::App& command) {
+  command.add_option("PROBLEM", names_, "Short or benchmark names (default: all of the suite)");
+  command
+      .add_option("--suite", suite_,
+                  "The benchmark's five problems (default), or models' ops at serving sizes")
+      ->type_name("benchmark|serving");
+}
+
+std::vector<const Problem*> ProblemOptions::select() const {
   std::vector<const Problem*> selected;
-  for (const std::string& name : names) {
-    const Problem* problem = &eval::find_problem(name);
+  for (const std::string& name : names_) {
+    const Problem* problem = &eval::find_problem(name, suite());
     if (std::count(selected.begin(), selected.end(), problem) == 0) selected.push_back(problem);
   }
-  if (names.empty()) {
-    for (const Problem& problem : eval::problems()) selected.push_back(&problem);
+  if (names_.empty()) {
+    for (const Problem& problem : eval::problems(suite())) selected.push_back(&problem);
   }
   return selected;
 }
 
-std::vector<Suite> select_suites(const std::vector<std::string>& names, bool all,
-                                 const std::vector<std::string>& custom) {
-  std::vector<Suite> suites;
-  for (const Problem* problem : select_problems(names)) {
-    Suite& suite = suites.emplace_back(Suite{problem, {}});
-    if (all) {
-      suite.cases = problem->cases;
-    } else if (custom.empty()) {
-      for (const size_t index : problem->quick_cases) suite.cases.push_back(problem->cases[index]);
+size_t Selection::case_count() const {
+  size_t count = 0;
+  for (const SelectedProblem& selected : problems) count += selected.cases.size();
+  return count;
+}
+
+void Selection::require_feasible(const Context& context) const {
+  for (const auto& [problem, cases] : problems) {
+    for (const Case& which : cases) eval::require_feasible(context, *problem, which);
+  }
+}
+
+void CaseOptions::add_to(CLI::App& command) {
+  problems_.add_to(command);
+  command.add_flag("--all", all_, "The whole suite, not a few quick cases");
+  command.add_option("--case", custom_, "Another size; may be repeated")
+      ->type_name("AXIS=VALUE,...")
+      ->allow_extra_args(false);
+  command.add_option("--seed", seed_, "For the inputs and the sampled rows (default: 0)")
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+}
+
+Selection CaseOptions::select() const {
+  Selection selection{problems_.suite(), {}, seed_};
+  for (const Problem* problem : problems_.select()) {
+    std::vector<Case>& cases = selection.problems.emplace_back(SelectedProblem{problem, {}}).cases;
+    if (all_) {
+      cases = problem->cases;
+    } else if (custom_.empty()) {
+      for (const size_t index : problem->quick_cases) cases.push_back(problem->cases[index]);
     }
   }
-  for (const std::string& text : custom) add_custom_case(suites, !names.empty(), text);
-  std::erase_if(suites, [](const Suite& suite) { return suite.cases.empty(); });
-  return suites;
+  for (const std::string& text : custom_) add_custom_case(selection, problems_.are_named(), text);
+  std::erase_if(selection.problems, [](const SelectedProblem& one) { return one.cases.empty(); });
+  return selection;
 }
 
 }  // namespace solkern::cli

@@ -1,6 +1,7 @@
 // Which problems and cases a command line asks for.
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <string>
 #include <vector>
 
@@ -8,17 +9,49 @@
 
 namespace solkern::cli {
 
-struct Suite {
+// PROBLEM... and --suite
+class ProblemOptions {
+ public:
+  void add_to(CLI::App& command);
+
+  eval::Suite suite() const { return eval::find_suite(suite_); }
+  bool are_named() const { return !names_.empty(); }
+  // No names means all of the suite's.
+  std::vector<const eval::Problem*> select() const;
+
+ private:
+  std::vector<std::string> names_;
+  std::string suite_ = "benchmark";
+};
+
+struct SelectedProblem {
   const eval::Problem* problem;
   std::vector<eval::Case> cases;
 };
 
-// No names means all of them.
-std::vector<const eval::Problem*> select_problems(const std::vector<std::string>& names);
+struct Selection {
+  eval::Suite suite;
+  std::vector<SelectedProblem> problems;
+  int64_t seed;
 
-// Each of `custom` is "axis=value,...". An axis that it leaves out is as in the first quick case.
-// With no problem named, it applies to those that have all its axes.
-std::vector<Suite> select_suites(const std::vector<std::string>& names, bool all,
-                                 const std::vector<std::string>& custom);
+  size_t case_count() const;
+  // Throws, before anything has run, unless every case is valid and fits in memory.
+  void require_feasible(const Context& context) const;
+};
+
+// Those, and --all, --case and --seed
+class CaseOptions {
+ public:
+  void add_to(CLI::App& command);
+  // An axis that a --case leaves out is as in the first quick case. With no problem named, a --case
+  // applies to those that have all its axes.
+  Selection select() const;
+
+ private:
+  ProblemOptions problems_;
+  bool all_ = false;
+  std::vector<std::string> custom_;
+  int64_t seed_ = 0;
+};
 
 }  // namespace solkern::cli

@@ -21,6 +21,44 @@ const char* verdict(bool passed) { return passed ? "pass" : "FAIL"; }
 
 bool is_sampled(const Comparison& output) { return output.compared_rows < output.rows; }
 
+// Whether the time without holding the stream is worth a reader's attention.
+bool differs(double unheld_us, double latency_us) {
+  return std::abs(unheld_us / latency_us - 1) > 0.05;
+}
+
+double unheld_or_held_us(const Timing& timing) {
+  return timing.unheld_us.value_or(timing.latency_us());
+}
+
+// The lowest and the highest clock, or 0 where it is unknown.
+std::pair<double, double> clock_range(const SuiteResult& suite) {
+  std::pair<double, double> range{HUGE_VAL, 0};
+  for (const CaseResult& result : suite.cases) {
+    const double mhz = result.timing ? result.timing->clock_mhz : 0;
+    range = {std::min(range.first, mhz), std::max(range.second, mhz)};
+  }
+  return range;
+}
+
+std::string clock_text(const SuiteResult& suite) {
+  const auto [low, high] = clock_range(suite);
+  return high - low < 0.01 * high ? fmt::format("{:.0f} MHz", (low + high) / 2)
+                                  : fmt::format("{:.0f} to {:.0f} MHz", low, high);
+}
+
+// Empty unless a score against the leaderboard's times was taken at another clock.
+std::string clock_warning(const SuiteResult& suite) {
+  for (const CaseResult& result : suite.cases) {
+    if (!result.is_scored_on_b200 || eval::is_leaderboards_clock(result.timing->clock_mhz))
+      continue;
+    return fmt::format(
+        "{} ran at {}, and the leaderboard's B200 is locked at {:.0f} MHz, so their scores do not "
+        "compare",
+        suite.problem->name, clock_text(suite), eval::kLeaderboardMhz);
+  }
+  return {};
+}
+
 std::string accuracy_columns(const CaseResult& result) {
   double within = 1;
   double l2_error = 0;
@@ -51,7 +89,14 @@ void print_notes(const std::vector<SuiteResult>& suites, bool timed) {
         "Where rows is a fraction, a seeded sample was compared; the rest were checked for NaN and "
         "infinity.\n");
   }
+  for (const SuiteResult& suite : suites) {
+    if (const std::string warning = clock_warning(suite); !warning.empty())
+      fmt::print("WARNING: {}.\n", warning);
+  }
   if (!timed || peak_bytes == 0) return;
+  if (std::any_of(suites.begin(), suites.end(),
+                  [](const SuiteResult& suite) { return suite.bound(); }))
+    print_bound_notes();
   fmt::print(
       "Latency is the median with cold caches, and spread the interquartile range. Suites give "
       "geometric means.\n");
@@ -84,7 +129,10 @@ Json case_json(const Problem& problem, const CaseResult& result, bool timed) {
                  {"bound", timing->bound()},
                  {"peak_gops", timing->peak_operations / 1e9},
                  {"peak_gb_per_s", timing->peak_bytes / 1e9}});
+    if (timing->clock_mhz > 0) json["clock_mhz"] = timing->clock_mhz;
+    if (timing->unheld_us) json["unheld_latency_us"] = *timing->unheld_us;
   }
+  if (result.bound) json.update(bound_json(*result.bound));
   if (result.score) {
     json.update({{"baseline_us", result.score->baseline_us},
                  {"sol_score", result.score->sol_score()},
@@ -102,11 +150,11 @@ bool SuiteResult::passed() const {
   return std::all_of(cases.begin(), cases.end(), std::mem_fn(&CaseResult::passed));
 }
 
-std::optional<double> SuiteResult::mean(double (Timing::*figure)() const) const {
+std::optional<double> SuiteResult::mean(const std::function<double(const Timing&)>& figure) const {
   double logs = 0;
   for (const CaseResult& result : cases) {
     if (!result.timing) return std::nullopt;
-    logs += std::log((*result.timing.*figure)());
+    logs += std::log(figure(*result.timing));
   }
   return std::exp(logs / static_cast<double>(cases.size()));
 }
@@ -118,6 +166,15 @@ std::optional<eval::SuiteScore> SuiteResult::score() const {
     scored.push_back(*result.score);
   }
   return score_suite(scored);
+}
+
+std::optional<SuiteBound> SuiteResult::bound() const {
+  std::vector<ptxsim::Bound> bounds;
+  for (const CaseResult& result : cases) {
+    if (!result.bound) return std::nullopt;
+    bounds.push_back(*result.bound);
+  }
+  return SuiteBound(bounds);
 }
 
 void print_heading(const Context& context, const eval::Timer* timer) {
@@ -149,13 +206,18 @@ void print_table_row(const Problem& problem, const CaseResult& result) {
   if (const std::optional<Timing>& timing = result.timing) {
     fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {:<7}", duration_text(timing->latency_us()),
                100 * timing->spread(), timing->limit_share(), timing->bound());
+    if (differs(unheld_or_held_us(*timing), timing->latency_us())) {
+      fmt::print("  {} unheld", duration_text(unheld_or_held_us(*timing)));
+    }
+    if (result.score) fmt::print("  SOL {:.3f}", result.score->sol_score());
+    if (result.is_scored_on_b200) fmt::print(" at {:.0f} MHz", timing->clock_mhz);
   }
-  if (result.score) fmt::print("  SOL {:.3f}", result.score->sol_score());
   fmt::print("{}{}\n", result.config.empty() ? "" : "  ", result.config);
   for (size_t i = 0; i < result.outputs.size(); ++i) {
     if (result.outputs[i].passed()) continue;
     fmt::print("    {}: {}\n", problem.outputs[i].name, result.outputs[i].failure);
   }
+  if (result.timing && result.bound) print_bound(*result.bound);
   for (const CaseResult& forced : result.sweep) print_table_row(problem, forced);
   std::fflush(stdout);
 }
@@ -175,10 +237,18 @@ void print_summary(const std::vector<SuiteResult>& suites, bool timed) {
     if (const std::optional<double> latency = suite.mean(&Timing::latency_us)) {
       fmt::print(" {:>10} {:>6.2f}", duration_text(*latency),
                  suite.mean(&Timing::limit_share).value_or(0));
+      const double unheld = suite.mean(unheld_or_held_us).value_or(0);
+      if (differs(unheld, *latency)) fmt::print("  {} unheld", duration_text(unheld));
+      if (const std::optional<SuiteBound> bound = suite.bound()) {
+        fmt::print("  {}", bound->text());
+      } else if (!suite.score() && clock_range(suite).first > 0) {
+        fmt::print("  at {}", clock_text(suite));
+      }
     }
     if (const std::optional<eval::SuiteScore> score = suite.score()) {
       fmt::print("  SOL score {:.3f}, {:.2f}× reference, {} of {} cases faster", score->sol_score,
                  score->speedup, score->cases_faster, suite.cases.size());
+      if (clock_range(suite).first > 0) fmt::print(", at {}", clock_text(suite));
     }
     fmt::print("\n");
   }
@@ -192,6 +262,14 @@ Json suite_json(const SuiteResult& suite, bool timed) {
     json["latency_us"] = or_null(suite.mean(&Timing::latency_us));
     json["limit_share"] = or_null(suite.mean(&Timing::limit_share));
   }
+  if (const std::optional<Timing>& first = suite.cases.front().timing; first && first->unheld_us) {
+    json["unheld_latency_us"] = or_null(suite.mean(unheld_or_held_us));
+  }
+  if (clock_range(suite).first > 0) {
+    json["clock_mhz"] = or_null(suite.mean([](const Timing& timing) { return timing.clock_mhz; }));
+  }
+  if (const std::string warning = clock_warning(suite); !warning.empty()) json["warning"] = warning;
+  if (const std::optional<SuiteBound> bound = suite.bound()) json.update(bound->json());
   if (const std::optional<eval::SuiteScore> score = suite.score()) {
     json.update({{"sol_score", score->sol_score},
                  {"speedup", score->speedup},

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "cli/bound_report.h"
 #include "cli/json.h"
 #include "timing/trial.h"
 
@@ -15,9 +16,11 @@ struct SuiteResult {
 
   bool passed() const;
   // The geometric mean of a figure. There is none unless every case was timed.
-  std::optional<double> mean(double (eval::Timing::*figure)() const) const;
+  std::optional<double> mean(const std::function<double(const eval::Timing&)>& figure) const;
   // Only if every case has a baseline.
   std::optional<eval::SuiteScore> score() const;
+  // Only on the simulator, and if every case passed.
+  std::optional<SuiteBound> bound() const;
 };
 
 void print_heading(const Context& context, const eval::Timer* timer);

@@ -19,7 +19,9 @@ double flops(const Sizes& s) {
   return 6 * size(s, "width") * size(s, "hidden") * size(s, "batch_size") * size(s, "seq_len");
 }
 
-double reference_bytes(const Sizes& /*sizes*/) { return 100e3 * kMostRows; }
+double reference_bytes(const Sizes& s) {
+  return 20 * kMostRows * (size(s, "hidden") + size(s, "width"));
+}
 
 BoundCall bind(const Views& tensors) {
   return bind_call(gated_mlp_arguments(tensors), gated_mlp, gated_mlp_workspace_size);

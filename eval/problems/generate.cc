@@ -68,4 +68,15 @@ Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed) {
   return tensors;
 }
 
+BoundCall bind_to_fresh_outputs(const Problem& problem, Placement& placement) {
+  for (const TensorSpec& output : problem.outputs) {
+    if (output.starts_as.empty()) {
+      placement.poison(output.name);
+    } else {
+      placement.copy(output.starts_as, output.name);
+    }
+  }
+  return problem.bind(placement.views());
+}
+
 }  // namespace solkern::eval

@@ -1,6 +1,7 @@
 // The tensors of one case, and the memory that they and the call take.
 #pragma once
 
+#include "problems/placement.h"
 #include "problems/problem.h"
 
 namespace solkern::eval {
@@ -12,5 +13,8 @@ void require_feasible(const Context& context, const Problem& problem, const Case
 
 // Allocates every input and output, and fills the inputs from the seed.
 Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);
+
+// Outputs start as NaN, so that an unwritten element shows, or as the state that they update.
+BoundCall bind_to_fresh_outputs(const Problem& problem, Placement& placement);
 
 }  // namespace solkern::eval

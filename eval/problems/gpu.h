@@ -11,8 +11,9 @@ namespace solkern::eval {
 inline cuda::Gpu* gpu_of(const Context& context) { return context.state().gpu.get(); }
 
 // The PTX simulator names itself as the card. What it takes is no GPU's time.
+inline bool is_simulated(const cuda::Gpu& gpu) { return gpu.device.name.starts_with("ptxsim"); }
 inline bool is_simulated(const Context& context) {
-  return gpu_of(context) != nullptr && gpu_of(context)->device.name.starts_with("ptxsim");
+  return gpu_of(context) != nullptr && is_simulated(*gpu_of(context));
 }
 
 std::unique_ptr<Placement> place_on_cuda(const cuda::Gpu& gpu, Tensors& tensors);

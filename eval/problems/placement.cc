@@ -1,5 +1,7 @@
 #include "problems/placement.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "io/machine.h"
 #include "problems/gpu.h"
@@ -19,6 +21,10 @@ class InPlace : public Placement {
   }
 
   void poison(const std::string& name) override { tensors_.at(name).poison(); }
+
+  void copy(const std::string& from, const std::string& to) override {
+    std::copy_n(tensors_.at(from).data(), tensors_.at(from).bytes(), tensors_.at(to).data());
+  }
 
   void move_to(int64_t offset) override {
     for (auto& [name, tensor] : tensors_) tensor.move_to(offset);

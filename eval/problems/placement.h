@@ -18,6 +18,7 @@ class Placement {
   // It lasts until the next one is asked for.
   virtual Workspace workspace(size_t size) = 0;
   virtual void poison(const std::string& name) = 0;
+  virtual void copy(const std::string& from, const std::string& to) = 0;
   // Moves every tensor to this many bytes past the start of its memory.
   virtual void move_to(int64_t offset) = 0;
   // Waits for the kernels, and makes the host's tensor hold what they wrote.

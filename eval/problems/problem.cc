@@ -2,22 +2,46 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/fail.h"
 #include "io/excerpt.h"
 #include "problems/problems.h"
+#include "problems/serving/serving.h"
 
 namespace solkern::eval {
 
-RowFill normal() {
-  return [](Random& random, reference::Row row) {
-    for (double& value : row) value = random.normal();
+namespace {
+
+// Their cases are few, so all are run by default.
+std::vector<Problem> serving_problems() {
+  std::vector<Problem> all = {serving::delta_rule(),       serving::delta_step(),
+                              serving::ssd_scan(),         serving::ssd_step(),
+                              serving::mla_decode(),       serving::gated_mlp(),
+                              serving::transformer_block()};
+  for (Problem& problem : all) {
+    problem.benchmark_name = "serving_" + problem.name;
+    problem.quick_cases.resize(problem.cases.size());
+    std::iota(problem.quick_cases.begin(), problem.quick_cases.end(), 0);
+  }
+  return all;
+}
+
+}  // namespace
+
+double Dimension::in(const Sizes& sizes) const {
+  return static_cast<double>(times) * size(sizes, std::string(name)) + static_cast<double>(plus);
+}
+
+RowFill normal(double deviation) {
+  return [=](Random& random, reference::Row row) {
+    for (double& value : row) value = deviation * random.normal();
   };
 }
 
-RowFill weight() {
-  return [](Random& random, reference::Row row) {
-    const double deviation = 1 / std::sqrt(row.size());
+RowFill weight(double gain) {
+  return [=](Random& random, reference::Row row) {
+    const double deviation = gain / std::sqrt(row.size());
     for (double& value : row) value = deviation * random.normal();
   };
 }
@@ -32,25 +56,39 @@ RowFill constant(double value) {
   return [=](Random&, reference::Row row) { std::fill(row.begin(), row.end(), value); };
 }
 
-std::span<const Problem> problems() {
-  static const std::vector<Problem> all = {gated_delta_rule_problem(), ssd_diagonal_problem(),
-                                           mla_decode_problem(), gated_mlp_problem(),
-                                           transformer_block_problem()};
-  return all;
+const char* suite_name(Suite suite) { return suite == Suite::serving ? "serving" : "benchmark"; }
+
+Suite find_suite(std::string_view name) {
+  for (const Suite suite : {Suite::benchmark, Suite::serving}) {
+    if (name == suite_name(suite)) return suite;
+  }
+  fail_argument("unknown suite {}; the suites are benchmark, serving", excerpt(name));
 }
 
-const Problem& find_problem(std::string_view name) {
+std::span<const Problem> problems(Suite suite) {
+  static const std::vector<Problem> benchmark = {gated_delta_rule_problem(), ssd_diagonal_problem(),
+                                                 mla_decode_problem(), gated_mlp_problem(),
+                                                 transformer_block_problem()};
+  static const std::vector<Problem> serving = serving_problems();
+  return suite == Suite::serving ? serving : benchmark;
+}
+
+const Problem& find_problem(std::string_view name, Suite suite) {
   std::string known;
-  for (const Problem& problem : problems()) {
+  for (const Problem& problem : problems(suite)) {
     if (name == problem.name || name == problem.benchmark_name) return problem;
     known += (known.empty() ? "" : ", ") + problem.name;
   }
-  fail_argument("unknown problem {}; the problems are {}", excerpt(name), known);
+  fail_argument("unknown problem {}; the problems {}are {}", excerpt(name),
+                suite == Suite::serving ? "of the serving suite " : "", known);
 }
 
 Sizes sizes_of(const Problem& problem, const Case& one_case) {
   Sizes sizes = problem.constants;
   for (size_t i = 0; i < problem.axes.size(); ++i) sizes[problem.axes[i].name] = one_case.axes[i];
+  for (const DerivedSize& derived : problem.derived) {  // No memory holds one that is cut down.
+    sizes[derived.name] = static_cast<int64_t>(std::min(derived.value(sizes), 0x1p62));
+  }
   return sizes;
 }
 
@@ -76,10 +114,7 @@ double tensor_bytes(const Problem& problem, const Sizes& sizes) {
   for (const auto* specs : {&problem.inputs, &problem.outputs}) {
     for (const TensorSpec& spec : *specs) {
       auto bytes = static_cast<double>(size_of(spec.dtype));
-      for (const Dimension& axis : spec.shape) {
-        bytes *= static_cast<double>(axis.times) * size(sizes, std::string(axis.name)) +
-                 static_cast<double>(axis.plus);
-      }
+      for (const Dimension& axis : spec.shape) bytes *= axis.in(sizes);
       total += bytes;
     }
   }

@@ -1,4 +1,4 @@
-// A problem of SOL-ExecBench: its tensors, its cases, and the call of a public op that solves it.
+// A problem: its tensors, its cases, and the call of a public op that solves it.
 #pragma once
 
 #include <functional>
@@ -24,6 +24,9 @@ struct Dimension {
   Dimension(const char* size_name, int64_t multiple = 1, int64_t offset = 0)
       : name(size_name), times(multiple), plus(offset) {}
 
+  // A double, so that no size can overflow it.
+  double in(const Sizes& sizes) const;
+
   std::string_view name;
   int64_t times;
   int64_t plus;
@@ -31,8 +34,8 @@ struct Dimension {
 
 // Draws a row of a generated input.
 using RowFill = std::function<void(Random&, reference::Row)>;
-RowFill normal();
-RowFill weight();  // N(0, 1) / sqrt(the row's length)
+RowFill normal(double deviation = 1);
+RowFill weight(double gain = 1);  // gain·N(0, 1) / sqrt(the row's length)
 RowFill uniform(double low, double high);
 RowFill constant(double value);
 
@@ -41,6 +44,14 @@ struct TensorSpec {
   DType dtype;
   std::vector<Dimension> shape;
   RowFill fill = normal();  // If empty, Problem::finish_inputs fills it.
+  std::string starts_as{};  // For an output that is updated in place: the input that it copies.
+};
+
+// A size that follows from the axes.
+struct DerivedSize {
+  std::string name;
+  std::string expression;  // For records.
+  double (*value)(const Sizes&);
 };
 
 struct Axis {
@@ -71,17 +82,23 @@ BoundCall bind_call(const Args& args, void (*op)(Context&, const Args&, Workspac
 // The fastest operands that a problem's precision allows, which set its limit.
 enum class Operands { bfloat16, tf32 };
 
+// SOL-ExecBench's five problems, or the ops that models use at the sizes that engines serve.
+enum class Suite { benchmark, serving };
+const char* suite_name(Suite suite);
+Suite find_suite(std::string_view name);
+
 struct Problem {
   std::string name;
-  std::string benchmark_name;
+  std::string benchmark_name{};  // No other problem has it, in any suite.
   std::vector<Axis> axes;
   Sizes constants;
+  std::vector<DerivedSize> derived{};
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;  // Those of the first input's dtype follow it in `run`.
   Tolerance tolerance;
   Operands operands;
   std::vector<Case> cases;
-  std::vector<size_t> quick_cases;
+  std::vector<size_t> quick_cases{};
 
   // Scalars are read at once, so those are always on the host.
   std::function<BoundCall(const Views&)> bind;
@@ -98,9 +115,9 @@ struct Problem {
   std::function<double(const Sizes&)> unread_bytes{};
 };
 
-std::span<const Problem> problems();
+std::span<const Problem> problems(Suite suite = Suite::benchmark);
 // By its short name or its benchmark name.
-const Problem& find_problem(std::string_view name);
+const Problem& find_problem(std::string_view name, Suite suite = Suite::benchmark);
 
 Sizes sizes_of(const Problem& problem, const Case& one_case);
 // "batch_size=2,seq_len=512"

@@ -9,7 +9,7 @@ namespace {
 
 constexpr DType kType = DType::float32;
 
-std::vector<TensorSpec> inputs() {
+std::vector<TensorSpec> inputs(Dimension inner) {
   std::vector<TensorSpec> specs = {
       {"hidden_states", kType, {"batch_size", "spatial_seq_len", "width"}},
       {"encoder_hidden_states", kType, {"batch_size", "encoder_seq_len", "context_width"}}};
@@ -17,7 +17,6 @@ std::vector<TensorSpec> inputs() {
     specs.push_back({format_text("norm{}_weight", n), kType, {"width"}, constant(1)});
     specs.push_back({format_text("norm{}_bias", n), kType, {"width"}, constant(0)});
   };
-  const Dimension inner("heads", kBlockHeadSize);
   for (const int n : {1, 2}) {
     add_norm(n);
     const Dimension source = n == 1 ? "width" : "context_width";
@@ -37,10 +36,9 @@ std::vector<TensorSpec> inputs() {
 }
 
 // Even one row needs all keys and values of its batch item, so the rows come from a few items.
-std::vector<Expected> expect(const Views& tensors, Random random) {
+std::vector<Expected> expect(const TransformerBlockArgs& args, Random random) {
   constexpr int64_t kMostTokens = 1024;
   constexpr int64_t kMostRows = 128;
-  const TransformerBlockArgs args = transformer_block_arguments(tensors);
   const int64_t tokens = args.x.shape()[1];
   const std::vector<int64_t> items =
       random.sample(std::min<int64_t>(kMostTokens / tokens, 4), args.x.shape()[0]);
@@ -53,9 +51,8 @@ std::vector<Expected> expect(const Views& tensors, Random random) {
   return {{rows, reference::transformer_block(args, rows)}};
 }
 
-double flops(const Sizes& s) {
+double flops(const Sizes& s, double inner) {
   const double width = size(s, "width");
-  const double inner = size(s, "heads") * kBlockHeadSize;
   const double tokens = size(s, "spatial_seq_len");
   const double context = size(s, "encoder_seq_len");
   const double for_token =
@@ -66,11 +63,6 @@ double flops(const Sizes& s) {
 
 double reference_bytes(const Sizes& s) {
   return 100e3 * (size(s, "spatial_seq_len") + size(s, "encoder_seq_len"));
-}
-
-BoundCall bind(const Views& tensors) {
-  return bind_call(transformer_block_arguments(tensors), transformer_block,
-                   transformer_block_workspace_size);
 }
 
 std::vector<Case> cases() {
@@ -87,20 +79,29 @@ std::vector<Case> cases() {
 }  // namespace
 
 Problem transformer_block_problem() {
+  return transformer_block_problem({"heads", kBlockHeadSize}, transformer_block_arguments);
+}
+
+Problem transformer_block_problem(Dimension inner,
+                                  TransformerBlockArgs (*arguments)(const Views&)) {
+  const auto bind = [=](const Views& tensors) {
+    return bind_call(arguments(tensors), transformer_block, transformer_block_workspace_size);
+  };
   return {.name = "transformer_block",
           .benchmark_name = "070_basic_transformer_block",
           .axes = {{"batch_size"}, {"spatial_seq_len"}, {"encoder_seq_len"}},
           .constants = {{"width", 1280}, {"context_width", 1280}, {"heads", 160}, {"hidden", 5120}},
-          .inputs = inputs(),
+          .inputs = inputs(inner),
           .outputs = {{"output", kType, {"batch_size", "spatial_seq_len", "width"}}},
           .tolerance = {.atol = 3e-3, .rtol = 1e-5, .l2 = 1e-3},
           .operands = Operands::tf32,
           .cases = cases(),
           .quick_cases = {4, 9, 10},
           .bind = bind,
-          .reference = expect,
+          .reference = [=](const Views& tensors,
+                           Random random) { return expect(arguments(tensors), random); },
           .reference_bytes = reference_bytes,
-          .flops = flops};
+          .flops = [=](const Sizes& s) { return flops(s, inner.in(s)); }};
 }
 
 }  // namespace solkern::eval

@@ -1,4 +1,5 @@
-add_library(solkern_timing STATIC baseline.cc score.cc timer.cc trial.cc)
+add_library(solkern_timing STATIC baseline.cc bound.cc score.cc timer.cc trial.cc)
+target_include_directories(solkern_timing PUBLIC ${PROJECT_SOURCE_DIR}/tools/ptxsim/include)
 target_link_libraries(solkern_timing PUBLIC solkern_problems PRIVATE ${CMAKE_DL_LIBS})
 solkern_sources(solkern_timing
   CPU_KERNELS peaks_cpu.cc

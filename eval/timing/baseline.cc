@@ -30,16 +30,17 @@ Baseline::Baseline(const std::filesystem::path& path, DeviceKind device) try {
   if (const std::string theirs = file.at("device"); !theirs.starts_with(wanted)) {
     fail_argument("its times must be from {}, got {}", wanted, excerpt(theirs));
   }
-  for (const nlohmann::json& suite : file.at("problems")) {
-    const Problem& problem = find_problem(suite.at("name").get<std::string>());
-    for (const nlohmann::json& one : suite.at("cases")) {
+  const Suite suite = find_suite(file.value("suite", "benchmark"));
+  for (const nlohmann::json& entry : file.at("problems")) {
+    const Problem& problem = find_problem(entry.at("name").get<std::string>(), suite);
+    for (const nlohmann::json& one : entry.at("cases")) {
       if (one.at("baseline_us").is_null()) continue;  // No peer passed.
       Case which;
       for (const Axis& axis : problem.axes) which.axes.push_back(one.at("axes").at(axis.name));
       const double time = one.at("baseline_us");
       if (time <= 0)
         fail_argument("baseline_us of {} must be positive, got {}", describe(problem, which), time);
-      times_[{problem.name, which.axes}] = time;
+      times_[{problem.benchmark_name, which.axes}] = time;
     }
   }
 } catch (const nlohmann::json::exception& error) {
@@ -49,7 +50,7 @@ Baseline::Baseline(const std::filesystem::path& path, DeviceKind device) try {
 }
 
 std::optional<double> Baseline::latency_us(const Problem& problem, const Case& which) const {
-  const auto found = times_.find({problem.name, which.axes});
+  const auto found = times_.find({problem.benchmark_name, which.axes});
   return found != times_.end() ? std::optional(found->second) : std::nullopt;
 }
 

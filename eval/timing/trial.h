@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "problems/generate.h"
+#include "timing/bound.h"
 #include "timing/score.h"
 #include "timing/timer.h"
 
@@ -23,6 +24,8 @@ struct Timing {
   double peak_bytes = 0;
   double compute_limit_us = 0;
   double memory_limit_us = 0;
+  double clock_mhz = 0;               // A GPU's. Zero if unknown.
+  std::optional<double> unheld_us{};  // The latency if the stream is not held.
 
   double latency_us() const { return quantile(samples_us, 0.5); }
   // The interquartile range, as a share of the latency.
@@ -41,8 +44,40 @@ struct CaseResult {
   std::string config{};             // The kernel configurations that a GPU used.
   std::vector<CaseResult> sweep{};  // The same case with one setting forced at a time.
   std::optional<ScoredCase> score{};
+  bool is_scored_on_b200 = false;        // Against the published times, which are for one clock.
+  std::optional<ptxsim::Bound> bound{};  // On the simulator.
 
   bool passed() const;
+};
+
+// Holds a case's inputs and its reference, so that several settings can be tried on them.
+class Trial {
+ public:
+  Trial(Context& context, const Problem& problem, const Case& which, uint64_t seed);
+
+  // Checks a call. If it is right and there is a timer, also times it, and checks the last call.
+  CaseResult run(Timer* timer, bool also_unheld = false);
+  // After a run, tries every option of each setting that it had.
+  std::vector<CaseResult> sweep(cuda::Tuning& tuning, Timer* timer);
+
+ private:
+  std::vector<Comparison> compare_outputs() const;
+  // Until there are `least`, and then until there are `most` or the protocol's time is up.
+  std::vector<Sample> take_samples(const Protocol& protocol, int least, int most,
+                                   FunctionRef<Sample(FunctionRef<void()>)> measure);
+  Timing time(Timer& timer, bool also_unheld);
+  void move_tensors();
+
+  Context& context_;
+  const Problem& problem_;
+  Case which_;
+  Sizes sizes_;
+  Tensors tensors_;
+  Random random_;
+  std::vector<Expected> expected_;
+  std::unique_ptr<Placement> placement_;
+  Workspace workspace_;
+  int64_t offset_ = 0;
 };
 
 struct TrialOptions {

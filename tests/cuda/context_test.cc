@@ -53,15 +53,16 @@ TEST_F(Cuda, AGraphFollowsItsInputs) {
   }
 }
 
-TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200) {
+TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200WithAKnownClock) {
   Context context = Context::cuda();
   const eval::Problem problem = shrunk("mla_decode");
   struct FixedTimer : eval::Timer {
     eval::Protocol protocol() const override { return {"fixed", 0, 1, 1, 1}; }
     eval::Sample time(FunctionRef<void()> call, eval::Operands) override {
       call();
-      return {40, 1, 1};
+      return {40, 1, 1, clock_mhz};
     }
+    double clock_mhz = 1965;
   } timer;
   const auto score_on = [&](const char* card, double baseline_us) {
     eval::gpu_of(context)->device.name = card;
@@ -71,6 +72,8 @@ TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200) {
   EXPECT_EQ(score_on("NVIDIA B200", 100).value_or(eval::ScoredCase{}).sol_score(), 0.75);
   EXPECT_FALSE(score_on("NVIDIA B200", 0));
   EXPECT_FALSE(score_on("NVIDIA H100 80GB HBM3", 100));
+  timer.clock_mhz = 0;
+  EXPECT_FALSE(score_on("NVIDIA B200", 100));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ endif()
 
 solkern_add_tests(solkern_eval_tests IN ${programs}
                   SOURCES cli/run_test.cc cli/suites_test.cc problems/compare_test.cc
-                          timing/score_test.cc)
+                          problems/serving_test.cc timing/score_test.cc timing/trial_test.cc)
 solkern_add_tests(solkern_record_tests IN solkern_tests LINK solkern_record_views
                   SOURCES fuzz/fuzz_test.cc fuzz/readers.cc records/digest_test.cc
                           records/import_test.cc records/made_records.cc records/ranking_test.cc

@@ -52,6 +52,30 @@ TEST_F(SimulatedCommand, TakesTheGpuByDefaultAndSaysThatItIsSimulated) {
   EXPECT_EQ(json_of("info")["devices"].dump(), R"(["cpu","cuda"])");
 }
 
+TEST_F(SimulatedCommand, GivesALowerBoundAndCallsASampledOneAnEstimate) {
+  const std::string bench = "bench ssd_diagonal --case num_chunks=1";
+  const nlohmann::json whole = json_of(bench)["problems"][0];
+  const double floor_us = whole["cases"][0]["floor_us"];
+  EXPECT_GT(floor_us, 2.2 + 1.5e6 / 0.936e6);  // The first launch, and reading the inputs.
+  EXPECT_NEAR(whole["floor_us"], floor_us, 1e-9);
+  const nlohmann::json sampled = json_of(bench + " --sample-blocks 4")["problems"][0];
+  EXPECT_FALSE(sampled.contains("floor_us"));
+  EXPECT_NEAR(sampled["floor_estimate_us"], floor_us, 0.2 * floor_us);
+  EXPECT_EQ(sampled["cases"][0]["launches"][0]["blocks_run"], 4);
+  EXPECT_NE(solkern(std::string("bench") + kTinyCase).out.find("lower bound"), std::string::npos);
+}
+
+TEST_F(SimulatedCommand, PassesTheServingSuiteAtSmallSizes) {
+  for (const char* one :
+       {"gated_delta_rule --case seq_len=70,key_heads=1,value_heads=2",
+        "delta_step --case batch_size=2,key_heads=1,value_heads=2",
+        "ssd_scan --case seq_len=70,heads=2", "ssd_step --case batch_size=2,heads=3",
+        "mla_decode --case batch_size=2,seq_len=70,heads=20", "gated_mlp --case width=64,hidden=96",
+        "transformer_block --case spatial_seq_len=40,width=128,context_width=48"}) {
+    EXPECT_EQ(json_of(std::string("bench --suite serving ") + one)["problems"][0]["passed"], true);
+  }
+}
+
 TEST_F(SimulatedCommand, ForcesAndSweepsSettings) {
   const std::string check = std::string("check") + kTinyCase;
   const auto first_case = [](const nlohmann::json& result) {
@@ -70,7 +94,8 @@ TEST_F(SimulatedCommand, ForcesAndSweepsSettings) {
   EXPECT_TRUE(is_error(solkern(check + " --config speed=high"), 2, "unknown kernel setting"));
 }
 
-// The stand-in's calls last from 1,000 ns to 8,500 ns, after a hold that ends at 900.
+// The stand-in's calls last from 1,000 ns to 8,500 ns, after a hold that ends at 900. Where
+// no hold was queued, its time from 100 ns counts too.
 TEST_F(SimulatedCommand, TimesFromCuptisFirstActivityToItsLast) {
   if (!std::filesystem::exists(program("tests/fake_cupti")))
     GTEST_SKIP() << "the toolkit has no CUPTI";
@@ -78,6 +103,8 @@ TEST_F(SimulatedCommand, TimesFromCuptisFirstActivityToItsLast) {
       json_of(std::string("bench") + kTinyCase, "LD_LIBRARY_PATH=" + program("tests/fake_cupti"));
   EXPECT_EQ(result["timer"], "cupti");
   EXPECT_EQ(result["problems"][0]["cases"][0]["latency_us"], 7.5);
+  EXPECT_EQ(result["problems"][0]["cases"][0]["unheld_latency_us"], 8.4);
+  EXPECT_EQ(result["problems"][0]["cases"][0]["clock_mhz"], 1250);
 }
 
 TEST_F(SimulatedCommand, TheBundleRunsEveryStageAndLeavesOneReport) {

@@ -42,6 +42,11 @@ class OnDevice : public Placement {
           "fill an output");
   }
 
+  void copy(const std::string& from, const std::string& to) override {
+    copy(memory_.at(to).get() + offset_, memory_.at(from).get() + offset_, tensors_.at(from),
+         cudaMemcpyDeviceToDevice);
+  }
+
   // A copy may not overlap itself, so each tensor takes turns between two allocations.
   void move_to(int64_t offset) override {
     for (auto& [name, memory] : memory_) {

@@ -58,6 +58,9 @@ Json operation_manifest(const eval::Problem& problem) {
   for (const auto& [name, value] : problem.constants) {
     axes[name] = {{"role", "constant"}, {"type", "integer"}, {"value", value}};
   }
+  for (const eval::DerivedSize& size : problem.derived) {
+    axes[size.name] = {{"role", "derived"}, {"type", "integer"}, {"expression", size.expression}};
+  }
   std::string family = problem.name;
   std::replace(family.begin(), family.end(), '_', '-');
   Json spec = {{"family", family},

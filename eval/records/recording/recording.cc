@@ -16,20 +16,22 @@
 namespace solkern::records {
 namespace {
 
-// Runs are comparable only while a protocol's text is the same, so it names no release. Raise this
-// when the way of timing changes.
-constexpr const char* kProtocolVersion = "protocol 1";
-
+// Runs are comparable only while a protocol's text is the same, so it names no release. Raise its
+// version when the way of timing changes.
 Json protocol_manifest(const eval::Protocol& protocol) {
-  const std::string notes = format_text(
+  const char* version = protocol.holds_stream ? "protocol 2" : "protocol 1";
+  std::string notes = format_text(
       "A run's latency is the geometric mean over its cases of each case's median. A case has up "
       "to {} warm-up calls, then {} to {} samples; each phase ends after {} s. Before every call "
       "the caches are flushed and every tensor is moved.",
       protocol.warm_ups, protocol.least_samples, protocol.most_samples, protocol.seconds);
+  if (protocol.holds_stream) {
+    notes += " A sample counts only if the stream was held until the whole call was queued.";
+  }
   return make_manifest(
       "BenchmarkProtocol", format_text("solkern-{}", protocol.timer),
       format_text("solkern bench, timed by {}", protocol.timer),
-      {{"harness", {{"name", kOurHarness}, {"version", kProtocolVersion}}},
+      {{"harness", {{"name", kOurHarness}, {"version", version}}},
        {"measurement",
         {{"timer", protocol.timer},
          {"compileIncluded", false},
@@ -85,6 +87,12 @@ Json implementation_manifest(const Benchmark& benchmark, const Json& operation,
        {"licensing", {{"declared", "Apache-2.0"}}}});
 }
 
+// A record's score stands beside the leaderboard's, so one from another clock is left out.
+bool keeps_score(const eval::CaseResult& result) {
+  return result.score &&
+         (!result.is_scored_on_b200 || eval::is_leaderboards_clock(result.timing->clock_mhz));
+}
+
 CaseSamples samples_of(const eval::Problem& problem, const eval::CaseResult& result) {
   const auto nanoseconds = [](double microseconds) { return std::round(1e3 * microseconds); };
   CaseSamples one;
@@ -96,7 +104,7 @@ CaseSamples samples_of(const eval::Problem& problem, const eval::CaseResult& res
     failures.push_back(format_text("{}: {}", problem.outputs[i].name, result.outputs[i].failure));
   }
   one.failure = join(failures, "; ");
-  if (result.score) one.baseline_ns = nanoseconds(result.score->baseline_us);
+  if (keeps_score(result)) one.baseline_ns = nanoseconds(result.score->baseline_us);
   if (!result.timing) return one;
   for (const double sample : result.timing->samples_us) {
     one.samples_ns.push_back(std::max(nanoseconds(sample), 1.0));
@@ -129,12 +137,15 @@ Json measurements_json(std::span<const eval::CaseResult> cases) {
   };
   const auto count = static_cast<double>(cases.size());
   double log_share = 0;
+  std::vector<double> clocks;
   std::vector<eval::ScoredCase> scored;
   for (const eval::CaseResult& result : cases) {
     log_share += std::log(result.timing->limit_share()) / count;
-    if (result.score) scored.push_back(*result.score);
+    if (keeps_score(result)) scored.push_back(*result.score);
+    clocks.push_back(result.timing->clock_mhz);
   }
   add("limit_share", "ratio", "geometric_mean", std::exp(log_share));
+  if (clocks.front() > 0) add("sm_clock", "MHz", "median", eval::quantile(clocks, 0.5));
   if (scored.size() == cases.size()) {
     const eval::SuiteScore score = eval::score_suite(scored);
     add("sol_score", "ratio", "mean", score.sol_score);

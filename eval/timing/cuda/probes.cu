@@ -40,8 +40,19 @@ __global__ void __launch_bounds__(kThreads) reads(uint4* memory) {
   if (seen != 0) own->x = seen;
 }
 
-__global__ void hold() {
-  for (int i = 0; i < 30; ++i) __nanosleep(10000);
+__device__ Elapsed since_reset() {
+  Elapsed now;
+  asm volatile("mov.u64 %0, %%clock64;" : "=l"(now.clocks));
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now.nanoseconds));
+  return now;
+}
+
+// It watches the timer, since a sleep may end early.
+__global__ void hold(int microseconds, Elapsed* elapsed) {
+  const Elapsed start = since_reset();
+  Elapsed now = start;
+  while (now.nanoseconds - start.nanoseconds < uint64_t{1000} * microseconds) now = since_reset();
+  *elapsed = {now.clocks - start.clocks, now.nanoseconds - start.nanoseconds};
 }
 
 }  // namespace
@@ -63,8 +74,8 @@ double queue_reads(const Gpu& gpu, std::byte* memory, int64_t bytes) {
   return static_cast<double>(blocks * kBytesInBlock);
 }
 
-void queue_hold(const Gpu& gpu) {
-  hold<<<1, 1, 0, stream_of(gpu)>>>();
+void queue_hold(const Gpu& gpu, int microseconds, Elapsed* elapsed) {
+  hold<<<1, 1, 0, stream_of(gpu)>>>(microseconds, elapsed);
   check(cudaGetLastError(), "hold the stream");
 }
 

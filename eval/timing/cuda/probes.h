@@ -15,7 +15,13 @@ double queue_reads(const cuda::Gpu& gpu, std::byte* memory, int64_t bytes);
 // With wgmma or tcgen05, for queue_products. It queues nothing, and returns 0, where neither runs.
 double queue_native_products(const cuda::Gpu& gpu, int rounds, void* sink);
 
-// Keeps the stream busy for about 300 µs, so that what follows is all queued before it starts.
-void queue_hold(const cuda::Gpu& gpu);
+struct Elapsed {
+  uint64_t clocks;
+  uint64_t nanoseconds;
+};
+
+// Keeps the stream busy for about this long, so that what follows is all queued before it starts.
+// It stores what its multiprocessor's clock and the card's timer counted meanwhile.
+void queue_hold(const cuda::Gpu& gpu, int microseconds, Elapsed* elapsed);
 
 }  // namespace solkern::eval

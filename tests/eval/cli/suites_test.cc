@@ -60,6 +60,29 @@ TEST_F(Command, ChecksCasesOfTheUsersOwn) {
   EXPECT_FALSE(problem.contains("latency_us"));
 }
 
+TEST_F(Command, HasAServingSuite) {
+  const Json list = json_of("list --suite serving");
+  size_t cases = 0;
+  for (const Json& problem : list["problems"]) cases += problem["cases"].size();
+  EXPECT_EQ(list["problems"].size(), 7U);
+  EXPECT_EQ(cases, 21U);
+  const Json result =
+      json_of("check --suite serving --case batch_size=2,key_heads=1,value_heads=2,seq_len=5");
+  EXPECT_EQ(result["suite"], "serving");
+  ASSERT_EQ(result["problems"].size(), 1U);
+  EXPECT_EQ(result["problems"][0]["cases"][0]["outputs"][1]["name"], "final_state");
+  for (const auto& [arguments, message] : std::map<std::string, std::string>{
+           {"check --suite training", "unknown suite"},
+           {"check ssd_scan", "unknown problem"},
+           {"check --suite serving ssd_diagonal", "of the serving suite"},
+           {"check --suite serving delta_step --case key_heads=3", "a multiple of key_heads"},
+           {"check --suite serving transformer_block --case width=100", "a multiple of 64"},
+           {"check --suite serving mla_decode --case batch_size=9000000000000000000", "memory"},
+           {"bench --sample-blocks 4", "solkern-sim"}}) {
+    EXPECT_TRUE(is_error(solkern(arguments), 2, message)) << arguments;
+  }
+}
+
 TEST_F(Command, SaysWhenItComparesASample) {
   const Outcome outcome = solkern("check gated_mlp --case batch_size=1,seq_len=257");
   EXPECT_EQ(outcome.status, 0);

@@ -17,16 +17,14 @@ class Recording : public StoreTest {
                          .compute_limit_us = latency_us / 4}};
   }
 
-  std::string record(const std::vector<eval::CaseResult>& cases) const {
+  std::string record(const std::vector<eval::CaseResult>& cases,
+                     const eval::Protocol& protocol = {"clock", 0, 3, 3, 1}) const {
     Store store(store_);
     require_recordable(context_, store);
     const std::string tree = digest_of_bytes("sources");
-    return record_benchmark(store, {context_,
-                                    eval::find_problem("gated_mlp"),
-                                    cases,
-                                    {"clock", 0, 3, 3, 1},
-                                    0,
-                                    {"", tree.c_str(), "cc"}});
+    return record_benchmark(
+        store,
+        {context_, eval::find_problem("gated_mlp"), cases, protocol, 0, {"", tree.c_str(), "cc"}});
   }
 
   Json shown(const std::vector<eval::CaseResult>& cases) const {
@@ -54,6 +52,39 @@ TEST_F(Recording, BenchStoresWhatItPrints) {
   EXPECT_EQ(run["evidence"], "reproducible");
   EXPECT_EQ(run["rank"], 1);
   EXPECT_TRUE(test::is_error(solkern("bench --store store"), 2, "--record"));
+}
+
+TEST_F(Recording, AServingRunIsOfItsOwnProblem) {
+  const test::Outcome outcome = solkern(
+      "bench --suite serving mla_decode --case batch_size=1,seq_len=9 --json --record --store "
+      "store");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const std::string digest = Json::parse(outcome.out)["problems"][0]["digest"];
+  EXPECT_EQ(runs_json("show " + digest)["problem"], "serving_mla_decode");
+  EXPECT_EQ(solkern("runs verify --store store").status, 0);
+}
+
+TEST_F(Recording, OnlyAProtocolThatHoldsTheStreamHasANewDigest) {
+  const auto digest_with = [&](const eval::Protocol& protocol) {
+    return runs_json("show " + record({timed(1, 100)}, protocol))["run"]["spec"]["protocolDigest"];
+  };
+  const Json released = Json::parse(test::read_file(
+      test::source_path("tests/eval/records/store_v1/runs/"
+                        "1a48de1ac47760db2af3a2c536d3cf2254ce6f003d3d87db78953dcaf3f283ca.json")));
+  EXPECT_EQ(digest_with({"clock", 0, 5, 50, 1}), released["run"]["spec"]["protocolDigest"]);
+  EXPECT_NE(digest_with({"cupti", 10, 3, 50, 2, true}), digest_with({"cupti", 10, 3, 50, 2}));
+}
+
+TEST_F(Recording, AB200ScoreIsKeptOnlyAtTheLeaderboardsClock) {
+  const auto score_at = [&](double clock_mhz) {
+    eval::CaseResult result = timed(1, 40);
+    result.timing = {.samples_us = {39, 40, 41}, .compute_limit_us = 10, .clock_mhz = clock_mhz};
+    result.score = {40, 100, 10};
+    result.is_scored_on_b200 = true;
+    return shown({result})["sol_score"];
+  };
+  EXPECT_EQ(score_at(1500), 0.75);
+  EXPECT_TRUE(score_at(1965).is_null());
 }
 
 TEST_F(Recording, LatencyIsTheGeometricMeanOfTheMedians) {

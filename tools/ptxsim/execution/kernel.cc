@@ -1,7 +1,9 @@
 #include "execution/kernel.h"
 
 #include "checks/report.h"
+#include "execution/special_registers.h"
 #include "execution/symbols.h"
+#include "execution/warp.h"
 #include "instructions/families.h"
 
 namespace ptxsim {
@@ -27,6 +29,17 @@ Operation decode_instruction(Decoder decoder) {
   return decoder.finish(decode->second(decoder));
 }
 
+// Makes an operation that reads a timer bring it up to date first.
+void refresh_timer(Operation& operation, const Instruction& instruction) {
+  if (instruction.operands.empty() || !changes_with_time(instruction.operands.back().text)) return;
+  operation.execute = [execute = std::move(operation.execute), slot = operation.reads.front(),
+                       now = find_special_register(instruction.operands.back().text)](Warp& warp,
+                                                                                      Mask lanes) {
+    warp.write(slot).fill(now(warp, 0));
+    execute(warp, lanes);
+  };
+}
+
 }  // namespace
 
 std::string Kernel::describe_line(int pc) const {
@@ -45,6 +58,7 @@ Kernel decode_kernel(const Module& module, const std::string& name, DeviceMemory
   try {
     for (const Instruction& instruction : kernel.entry->instructions) {
       kernel.operations.push_back(decode_instruction(Decoder(instruction, kernel, symbols)));
+      refresh_timer(kernel.operations.back(), instruction);
     }
   } catch (Stop& stop) {
     stop.report.source_line = kernel.describe_line(static_cast<int>(kernel.operations.size()));

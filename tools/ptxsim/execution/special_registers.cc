@@ -44,7 +44,15 @@ uint64_t lane_index(const Warp& /*warp*/, int lane) { return lane; }
 uint64_t lanes_below(const Warp& /*warp*/, int lane) { return (Mask{1} << lane) - 1; }
 uint64_t lanes_from(const Warp& /*warp*/, int lane) { return kAllLanes << lane; }
 
+// A warp's time passes only with its own instructions, so that a seed always gives the same run.
+uint64_t nanoseconds(const Warp& warp, int /*lane*/) { return 1000 * warp.work().instructions; }
+uint64_t clocks(const Warp& warp, int /*lane*/) { return 1250 * warp.work().instructions; }
+
 }  // namespace
+
+bool changes_with_time(std::string_view name) {
+  return name == "%globaltimer" || name == "%clock64";
+}
 
 SpecialValue find_special_register(std::string_view name) {
   static const std::map<std::string_view, SpecialValue> registers = {
@@ -73,6 +81,8 @@ SpecialValue find_special_register(std::string_view name) {
       {"%nclusterid.y", clusters_in_grid<1>},
       {"%nclusterid.z", clusters_in_grid<2>},
       {"%cluster_ctarank", rank_in_cluster},
+      {"%globaltimer", nanoseconds},
+      {"%clock64", clocks},
       {"%laneid", lane_index},
       {"%lanemask_lt", lanes_below},
       {"%lanemask_ge", lanes_from}};

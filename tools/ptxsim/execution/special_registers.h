@@ -8,5 +8,7 @@ namespace ptxsim {
 
 // Null if there is none of this name.
 SpecialValue find_special_register(std::string_view name);
+// The others keep the value that they have when a warp starts.
+bool changes_with_time(std::string_view name);
 
 }  // namespace ptxsim

@@ -36,6 +36,7 @@ class Warp {
   int pc() const { return running_pc_; }
   Counts& counts() const;
   WarpWork& work() { return work_; }
+  const WarpWork& work() const { return work_; }
 
   const Lanes& read(Slot slot) const {
     const int number = static_cast<int>(slot);

@@ -49,6 +49,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaEventQuery(cudaEvent_t) { return wait(); }
+
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   *milliseconds = std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
   return Simulator::status();

@@ -1,0 +1,34 @@
+// The ops that models use, at the sizes at which libraries are compared. Activations and weights
+// are bfloat16, and states are float32. Each problem's first case is its smallest.
+#pragma once
+
+#include "problems/problem.h"
+#include "reference/reference.h"
+
+namespace solkern::eval::serving {
+
+Problem delta_rule();
+Problem delta_step();
+Problem ssd_scan();
+Problem ssd_step();
+Problem mla_decode();
+Problem gated_mlp();
+Problem transformer_block();
+
+// What a recurrent layer's convolution and SiLU give: mostly positive, so rows are correlated.
+RowFill silu_of_normal();
+
+// Entry `index` of an axis, which stays as an axis of size 1.
+inline Tensor entry(const Tensor& tensor, int axis, int64_t index) {
+  return tensor.sliced(axis, index, index + 1);
+}
+
+// A recurrence's heads are independent, so a sample of them can be followed through all tokens.
+// Returns the rows of an output [batch, tokens, heads, ...] and of states [batch, heads, ...].
+std::vector<Expected> expect_sampled_heads(
+    int64_t batch, int64_t tokens, int64_t heads, Random random,
+    const std::function<reference::RecurrenceResult(int64_t item, int64_t head)>&
+        reference_of_head);
+double sampled_heads_bytes(double tokens);
+
+}  // namespace solkern::eval::serving

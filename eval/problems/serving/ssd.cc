@@ -1,0 +1,122 @@
+// Mamba-2's scan over a prompt, and its step with the state updated in place. The parameters are
+// drawn as Mamba-2 initialises them.
+#include <cmath>
+
+#include "problems/serving/serving.h"
+
+namespace solkern::eval::serving {
+namespace {
+
+// So that softplus(bias) is log-uniform from 0.001 to 0.1.
+void draw_dt_biases(Random& random, reference::Row row) {
+  for (double& bias : row) bias = std::log(std::expm1(std::pow(10, random.uniform(-3, -1))));
+}
+
+// The step's tensors have the scan's shapes, with one token.
+SsdScanArgs scan_arguments(const Views& tensors) {
+  return {.x = tensors.at("x"),
+          .dt = tensors.at("dt"),
+          .a = tensors.at("a"),
+          .b = tensors.at("b"),
+          .c = tensors.at("c"),
+          .d = tensors.at("d"),
+          .dt_bias = tensors.at("dt_bias"),
+          .dt_softplus = true,
+          .output = tensors.at("output"),
+          .final_state = tensors.at("final_state")};
+}
+
+BoundCall bind_scan(const Views& tensors) {
+  return bind_call(scan_arguments(tensors), solkern::ssd_scan, ssd_scan_workspace_size);
+}
+
+BoundCall bind_step(const Views& tensors) {
+  const MutableTensor state = tensors.at("final_state");
+  const int64_t batch = state.shape()[0];
+  const int64_t heads = state.shape()[1];
+  const int64_t rows = state.shape()[2];
+  const int64_t columns = state.shape()[3];
+  const auto view = [&](const char* name, const Extents& shape, const Extents& strides) {
+    const MutableTensor& tensor = tensors.at(name);
+    return MutableTensor(tensor.data(), tensor.dtype(), shape, strides, tensor.device());
+  };
+  const SsdStepArgs args{.x = view("x", {batch, heads, rows}, {heads * rows, rows, 1}),
+                         .dt = view("dt", {batch, heads, rows}, {heads, 1, 0}),
+                         .a = view("a", {heads, rows, columns}, {1, 0, 0}),
+                         .b = view("b", {batch, 1, columns}, {columns, columns, 1}),
+                         .c = view("c", {batch, 1, columns}, {columns, columns, 1}),
+                         .d = view("d", {heads, rows}, {1, 0}),
+                         .dt_bias = view("dt_bias", {heads, rows}, {1, 0}),
+                         .dt_softplus = true,
+                         .state = state,
+                         .output = view("output", {batch, heads, rows}, {heads * rows, rows, 1})};
+  return {[](const Context&) { return size_t{0}; },
+          [=](Context& context, Workspace) { solkern::ssd_step(context, args); }};
+}
+
+std::vector<Expected> expect_scan(const Views& tensors, Random random) {
+  const SsdScanArgs all = scan_arguments(tensors);
+  const Extents& shape = all.x.shape();
+  return expect_sampled_heads(
+      shape[0], shape[1], shape[2], random, [&](int64_t item, int64_t head) {
+        SsdScanArgs one = all;
+        for (Tensor* input : {&one.x, &one.dt}) *input = entry(entry(*input, 0, item), 2, head);
+        for (Tensor* input : {&one.b, &one.c}) *input = entry(*input, 0, item);
+        for (Tensor* input : {&one.a, &one.d, &one.dt_bias}) *input = entry(*input, 0, head);
+        if (tensors.contains("initial_state")) {
+          one.initial_state = entry(entry(tensors.at("initial_state"), 0, item), 1, head);
+        }
+        return reference::ssd_scan(one);
+      });
+}
+
+// Every element of the state is updated, and read for the output.
+double scan_flops(const Sizes& s) {
+  return 4 * size(s, "batch_size") * size(s, "seq_len") * size(s, "heads") * size(s, "head_size") *
+         size(s, "state_size");
+}
+
+}  // namespace
+
+Problem ssd_scan() {
+  constexpr DType kType = DType::bfloat16;
+  const std::vector<Dimension> by_head = {"batch_size", "seq_len", "heads", "head_size"};
+  const std::vector<Dimension> by_group = {"batch_size", "seq_len", "groups", "state_size"};
+  return {.name = "ssd_scan",
+          .axes = {{"batch_size"}, {"seq_len"}, {"heads"}},
+          .constants = {{"head_size", 64}, {"state_size", 128}, {"groups", 1}},
+          .inputs = {{"x", kType, by_head, silu_of_normal()},
+                     {"dt", kType, {"batch_size", "seq_len", "heads"}},
+                     {"a", DType::float32, {"heads"}, uniform(-16, -1)},
+                     {"b", kType, by_group, silu_of_normal()},
+                     {"c", kType, by_group, silu_of_normal()},
+                     {"d", kType, {"heads"}, uniform(0.5, 1.5)},
+                     {"dt_bias", kType, {"heads"}, draw_dt_biases}},
+          .outputs = {{"output", kType, by_head},
+                      {"final_state",
+                       DType::float32,
+                       {"batch_size", "heads", "head_size", "state_size"}}},
+          .tolerance = {.atol = 1e-2, .rtol = 5e-2, .l2 = 1e-2},
+          .operands = Operands::bfloat16,
+          .cases = {{{1, 8192, 24}}, {{1, 8192, 128}}},
+          .bind = bind_scan,
+          .reference = expect_scan,
+          .reference_bytes = [](const Sizes& s) { return sampled_heads_bytes(size(s, "seq_len")); },
+          .flops = scan_flops};
+}
+
+Problem ssd_step() {
+  Problem problem = ssd_scan();
+  problem.name = "ssd_step";
+  problem.axes = {{"batch_size"}, {"heads"}};
+  problem.constants["seq_len"] = 1;
+  TensorSpec& state = problem.outputs.back();
+  state.starts_as = "initial_state";
+  problem.inputs.push_back({state.starts_as, state.dtype, state.shape, normal(0.05)});
+  problem.tolerance = {.atol = 5e-4, .rtol = 2e-2, .l2 = 5e-3};
+  problem.cases = {{{1, 128}}, {{16, 128}}, {{128, 128}}};
+  problem.bind = bind_step;
+  return problem;
+}
+
+}  // namespace solkern::eval::serving
