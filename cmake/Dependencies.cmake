@@ -1,93 +1,99 @@
 # Finds what solkern needs. A package that the system lacks is put in the build tree: from conda-forge
 # if micromamba, mamba or conda is on the PATH, and otherwise from its repository at a pinned tag.
+# FETCHCONTENT_SOURCE_DIR_<PACKAGE> names a copy of that repository, and is then used in any case.
 include(FetchContent)
 
 set(SOLKERN_DEPENDENCY_DIR "${PROJECT_BINARY_DIR}/dependencies"
     CACHE PATH "Where packages from conda-forge are put; build trees may share it")
 find_program(SOLKERN_CONDA NAMES micromamba mamba conda)
+set(missing_packages "")
 
-function(solkern_fetch_from_conda prefix spec)
-  message(STATUS "Fetching ${spec} from conda-forge")
-  file(REMOVE_RECURSE "${prefix}")
-  execute_process(COMMAND "${SOLKERN_CONDA}" create --yes --quiet --override-channels
-                          --channel conda-forge --prefix "${prefix}" "${spec}" ${ARGN} OUTPUT_QUIET)
-endfunction()
-
-# solkern_require(<CMake package> <least version> CONDA <spec> GIT <repository> <tag>
-#                 [WITH_RUNTIME] [HEADERS_ONLY])
+# solkern_require(<package> <least version> CONDA <spec> GIT <repository> <tag>
+#                 [FINDER <macro>] [WITH_RUNTIME] [WITHOUT_ITS_BUILD])
 #
-# Each conda package gets a prefix of its own. Unless WITH_RUNTIME is given it comes without conda's
-# C++ and OpenMP runtimes, which would otherwise shadow the compiler's. With HEADERS_ONLY, a
-# repository's own build is not run.
+# Sets <package>_FOUND if a built package is used, and <package>_FROM_SOURCE if its source is. Each
+# conda package gets a prefix of its own. Unless WITH_RUNTIME is given it comes without conda's C++
+# and OpenMP runtimes, which would otherwise shadow the compiler's.
 macro(solkern_require package version)
-  cmake_parse_arguments(required "WITH_RUNTIME;HEADERS_ONLY" "CONDA" "GIT" ${ARGN})
+  cmake_parse_arguments(required "WITH_RUNTIME;WITHOUT_ITS_BUILD" "CONDA;FINDER" "GIT" ${ARGN})
+  if(NOT required_FINDER)
+    set(required_FINDER solkern_find_config)
+  endif()
   set(required_prefix "${SOLKERN_DEPENDENCY_DIR}/${package}")
-  find_package(${package} ${version} CONFIG QUIET HINTS "${required_prefix}")
+  string(TOUPPER FETCHCONTENT_SOURCE_DIR_${package} required_source)
+  set(required_source "${${required_source}}")
 
-  if(NOT ${package}_FOUND AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
-    set(required_flags --no-deps)
-    if(required_WITH_RUNTIME)
-      set(required_flags "")
+  if(NOT required_source)
+    cmake_language(CALL ${required_FINDER} ${package} ${version} "${required_prefix}")
+    if(NOT ${package}_FOUND AND SOLKERN_FETCH_DEPENDENCIES AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
+      message(STATUS "Fetching ${required_CONDA} from conda-forge")
+      set(required_flags --no-deps)
+      if(required_WITH_RUNTIME)
+        set(required_flags "")
+      endif()
+      file(REMOVE_RECURSE "${required_prefix}")
+      execute_process(COMMAND "${SOLKERN_CONDA}" create --yes --quiet --override-channels
+                              --channel conda-forge --prefix "${required_prefix}" "${required_CONDA}"
+                              ${required_flags} OUTPUT_QUIET)
+      cmake_language(CALL ${required_FINDER} ${package} ${version} "${required_prefix}")
     endif()
-    solkern_fetch_from_conda("${required_prefix}" "${required_CONDA}" ${required_flags})
-    find_package(${package} ${version} CONFIG QUIET HINTS "${required_prefix}")
   endif()
 
-  if(NOT ${package}_FOUND)
+  if(NOT ${package}_FOUND AND (required_source OR SOLKERN_FETCH_DEPENDENCIES))
     list(GET required_GIT 0 required_repository)
     list(GET required_GIT 1 required_tag)
-    message(STATUS "Fetching ${required_repository} at ${required_tag}")
+    message(STATUS "Building ${package} from source")
     set(required_subdirectory .)
-    if(required_HEADERS_ONLY)
-      set(required_subdirectory include)
+    if(required_WITHOUT_ITS_BUILD)
+      set(required_subdirectory no-such-folder)
     endif()
     FetchContent_Declare(${package} GIT_REPOSITORY "https://github.com/${required_repository}.git"
-                         GIT_TAG ${required_tag} GIT_SHALLOW ON SOURCE_SUBDIR ${required_subdirectory}
-                         SYSTEM)
+                         GIT_TAG ${required_tag} GIT_SHALLOW ON GIT_SUBMODULES ""
+                         SOURCE_SUBDIR ${required_subdirectory} SYSTEM)
     FetchContent_MakeAvailable(${package})
+    set(${package}_FROM_SOURCE ON)
+  elseif(NOT ${package}_FOUND)
+    list(APPEND missing_packages "${package} ${version}")
   endif()
 endmacro()
 
-# Defines solkern_sha256: OpenSSL's SHA-256, linked statically so that no installation must carry
-# libcrypto. OpenSSL has no CMake build, so from source only the two files that it takes are compiled.
-macro(solkern_require_sha256)
-  set(openssl_prefix "${SOLKERN_DEPENDENCY_DIR}/openssl")
-  find_library(SOLKERN_LIBCRYPTO libcrypto.a HINTS "${openssl_prefix}/lib")
-  find_path(SOLKERN_OPENSSL_INCLUDE openssl/sha.h HINTS "${openssl_prefix}/include")
-  if(NOT (SOLKERN_LIBCRYPTO AND SOLKERN_OPENSSL_INCLUDE) AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
-    solkern_fetch_from_conda("${openssl_prefix}" libopenssl-static=3 openssl=3 --no-deps)
-    unset(SOLKERN_LIBCRYPTO CACHE)
-    unset(SOLKERN_OPENSSL_INCLUDE CACHE)
-    find_library(SOLKERN_LIBCRYPTO libcrypto.a HINTS "${openssl_prefix}/lib")
-    find_path(SOLKERN_OPENSSL_INCLUDE openssl/sha.h HINTS "${openssl_prefix}/include")
-  endif()
+macro(solkern_find_config package version prefix)
+  find_package(${package} ${version} CONFIG QUIET HINTS "${prefix}")
+endmacro()
 
-  if(SOLKERN_LIBCRYPTO AND SOLKERN_OPENSSL_INCLUDE)
-    add_library(solkern_sha256 INTERFACE)
-    target_include_directories(solkern_sha256 SYSTEM INTERFACE "${SOLKERN_OPENSSL_INCLUDE}")
-    target_link_libraries(solkern_sha256 INTERFACE "${SOLKERN_LIBCRYPTO}")
+# Distributions ship Mbed TLS without CMake files. The archive comes first, so that an installed
+# command needs no library for its SHA-256.
+macro(solkern_find_mbedtls package version prefix)
+  find_library(SOLKERN_MBEDCRYPTO NAMES libmbedcrypto.a mbedcrypto HINTS "${prefix}/lib")
+  find_path(SOLKERN_MBEDTLS_INCLUDE mbedtls/sha256.h HINTS "${prefix}/include")
+  if(SOLKERN_MBEDCRYPTO AND SOLKERN_MBEDTLS_INCLUDE)
+    set(${package}_FOUND ON)
   else()
-    message(STATUS "Fetching openssl/openssl at openssl-3.0.19")
-    FetchContent_Declare(openssl GIT_REPOSITORY https://github.com/openssl/openssl.git
-                         GIT_TAG openssl-3.0.19 GIT_SHALLOW ON GIT_SUBMODULES "")
-    FetchContent_MakeAvailable(openssl)
-    if(NOT EXISTS "${openssl_BINARY_DIR}/include/openssl/opensslv.h")
-      file(MAKE_DIRECTORY "${openssl_BINARY_DIR}")
-      foreach(step "perl;${openssl_SOURCE_DIR}/Configure;linux-generic64;no-asm" "make;build_generated")
-        execute_process(COMMAND ${step} WORKING_DIRECTORY "${openssl_BINARY_DIR}" OUTPUT_QUIET
-                        COMMAND_ERROR_IS_FATAL ANY)
-      endforeach()
-    endif()
-    # By the C++ compiler, since a cross build may name no C compiler.
-    set(openssl_files "${openssl_SOURCE_DIR}/crypto/sha/sha256.c" "${openssl_SOURCE_DIR}/crypto/mem_clr.c")
-    set_source_files_properties(${openssl_files} PROPERTIES LANGUAGE CXX
-                                COMPILE_OPTIONS "-xc;-std=c11;-w")
-    add_library(solkern_sha256 STATIC ${openssl_files})
-    target_include_directories(solkern_sha256 SYSTEM PUBLIC "${openssl_BINARY_DIR}/include"
-                                                            "${openssl_SOURCE_DIR}/include")
+    unset(SOLKERN_MBEDCRYPTO CACHE)
   endif()
-  target_compile_definitions(solkern_sha256 INTERFACE OPENSSL_API_COMPAT=10101)
 endmacro()
+
+# inja's own CMake files insist on an installed nlohmann-json.
+macro(solkern_find_inja package version prefix)
+  if(nlohmann_json_FOUND)
+    solkern_find_config(${package} ${version} "${prefix}")
+  endif()
+endmacro()
+
+function(solkern_add_header_library target directory)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${directory})
+endfunction()
+
+# A shared Highway may live only in the build tree, so an installation carries a private copy. A
+# packager's build uses the system's.
+function(solkern_install_highway destination)
+  get_target_property(type hwy::hwy TYPE)
+  get_target_property(is_imported hwy::hwy IMPORTED)
+  if(is_imported AND type STREQUAL SHARED_LIBRARY AND (SOLKERN_FETCH_DEPENDENCIES OR SKBUILD))
+    install(IMPORTED_RUNTIME_ARTIFACTS hwy::hwy LIBRARY DESTINATION ${destination})
+  endif()
+endfunction()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
@@ -98,46 +104,49 @@ foreach(option HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_INSTALL HWY_ENA
 endforeach()
 
 solkern_require(hwy 1.2 CONDA libhwy=1.4 GIT google/highway 1.4.0)
-if(NOT TARGET hwy::hwy)
+if(hwy_FROM_SOURCE AND NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
-
-# A shared Highway may live only in the build tree, so an installation carries a private copy.
-function(solkern_install_highway destination)
-  get_target_property(type hwy::hwy TYPE)
-  get_target_property(is_imported hwy::hwy IMPORTED)
-  if(is_imported AND type STREQUAL SHARED_LIBRARY)
-    install(IMPORTED_RUNTIME_ARTIFACTS hwy::hwy LIBRARY DESTINATION ${destination})
-  endif()
-endfunction()
-
 solkern_require(fmt 11 CONDA fmt=12 GIT fmtlib/fmt 12.1.0)
+
+if(SOLKERN_HAS_CUDA)
+  solkern_require(NvidiaCutlass 4 CONDA cutlass=4.3 GIT NVIDIA/cutlass v4.3.5 WITHOUT_ITS_BUILD)
+  if(NvidiaCutlass_FROM_SOURCE)
+    solkern_add_header_library(nvidia::cutlass::cutlass ${nvidiacutlass_SOURCE_DIR}/include)
+  endif()
+endif()
 
 if(SOLKERN_BUILD_COMMAND OR SOLKERN_PYTHON OR SOLKERN_BUILD_TESTS)
   solkern_require(nlohmann_json 3.11 CONDA nlohmann_json=3.12 GIT nlohmann/json v3.12.0)
 endif()
+
 if(SOLKERN_BUILD_COMMAND)
   solkern_require(CLI11 2.4 CONDA cli11=2 GIT CLIUtils/CLI11 v2.5.0)
-  if(nlohmann_json_FOUND)
-    solkern_require(inja 3.5 CONDA inja=3.5 GIT pantor/inja v3.5.0 HEADERS_ONLY)
-  else()  # An installed inja would insist on an installed nlohmann-json.
-    FetchContent_Declare(inja GIT_REPOSITORY https://github.com/pantor/inja.git GIT_TAG v3.5.0
-                         GIT_SHALLOW ON SOURCE_SUBDIR include)
-    FetchContent_MakeAvailable(inja)
+  solkern_require(inja 3.5 CONDA inja=3.5 GIT pantor/inja v3.5.0 WITHOUT_ITS_BUILD
+                  FINDER solkern_find_inja)
+  if(inja_FROM_SOURCE)
+    solkern_add_header_library(pantor::inja ${inja_SOURCE_DIR}/include)
   endif()
-  if(NOT TARGET pantor::inja)
-    add_library(pantor::inja INTERFACE IMPORTED)
-    target_include_directories(pantor::inja INTERFACE ${inja_SOURCE_DIR}/include)
+
+  solkern_require(mbedtls 2.28 CONDA mbedtls=3.6 GIT Mbed-TLS/mbedtls mbedtls-3.6.3 WITHOUT_ITS_BUILD
+                  FINDER solkern_find_mbedtls)
+  if(mbedtls_FROM_SOURCE)
+    enable_language(C)
+    add_library(solkern_sha256 STATIC ${mbedtls_SOURCE_DIR}/library/sha256.c
+                                      ${mbedtls_SOURCE_DIR}/library/platform_util.c)
+    target_include_directories(solkern_sha256 SYSTEM PUBLIC ${mbedtls_SOURCE_DIR}/include)
+  elseif(mbedtls_FOUND)
+    solkern_add_header_library(solkern_sha256 ${SOLKERN_MBEDTLS_INCLUDE})
+    target_link_libraries(solkern_sha256 INTERFACE ${SOLKERN_MBEDCRYPTO})
   endif()
-  solkern_require_sha256()
 endif()
+
 if(SOLKERN_BUILD_TESTS)
   solkern_require(GTest 1.12 CONDA gtest GIT google/googletest v1.17.0 WITH_RUNTIME)
 endif()
-if(SOLKERN_HAS_CUDA)
-  solkern_require(NvidiaCutlass 4 CONDA cutlass=4.3 GIT NVIDIA/cutlass v4.3.5 HEADERS_ONLY)
-  if(NOT TARGET nvidia::cutlass::cutlass)
-    add_library(nvidia::cutlass::cutlass INTERFACE IMPORTED)
-    target_include_directories(nvidia::cutlass::cutlass INTERFACE ${nvidiacutlass_SOURCE_DIR}/include)
-  endif()
+
+if(missing_packages)
+  list(JOIN missing_packages ", " missing_packages)
+  message(FATAL_ERROR "SOLKERN_FETCH_DEPENDENCIES is OFF, and these packages are not installed in at "
+                      "least these versions: ${missing_packages}")
 endif()

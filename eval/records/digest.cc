@@ -1,6 +1,6 @@
 #include "records/digest.h"
 
-#include <openssl/sha.h>
+#include <mbedtls/sha256.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +13,7 @@ namespace solkern::records {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
+constexpr size_t kDigestBytes = 32;
 
 // As ECMAScript prints a double: its shortest digits, with an exponent only outside 1e-6 to 1e21.
 void append_number(std::string& out, double value) {
@@ -100,13 +101,10 @@ std::string canonical(const Json& json) {
   return out;
 }
 
-// Unlike EVP, these calls link none of OpenSSL's providers and read no configuration file.
 std::string digest_of_bytes(std::string_view bytes) {
-  SHA256_CTX state;
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  SHA256_Init(&state);
-  SHA256_Update(&state, bytes.data(), bytes.size());
-  SHA256_Final(hash.data(), &state);
+  std::array<unsigned char, kDigestBytes> hash{};
+  mbedtls_sha256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), hash.data(),
+                 /*is224=*/0);
   std::string digest(kDigestPrefix);
   for (const unsigned char byte : hash) digest += {kHexDigits[byte >> 4], kHexDigits[byte & 15]};
   return digest;
@@ -114,7 +112,7 @@ std::string digest_of_bytes(std::string_view bytes) {
 
 bool is_digest(std::string_view text) {
   return text.starts_with(kDigestPrefix) &&
-         text.size() == kDigestPrefix.size() + size_t{2} * SHA256_DIGEST_LENGTH &&
+         text.size() == kDigestPrefix.size() + 2 * kDigestBytes &&
          text.find_first_not_of(kHexDigits, kDigestPrefix.size()) == std::string_view::npos;
 }
 
