@@ -1,6 +1,6 @@
 # The tests that only the simulator can run, and the other tests of CUDA again on each of its GPUs.
-solkern_add_tests(solkern_simulated_tests IN solkern_sim_tests LINK ptxsim
-                  SOURCES command_test.cc counts_test.cc paths_test.cc)
+solkern_add_tests(solkern_simulated_tests IN solkern_sim_tests LINK ptxsim solkern_cuda_options
+                  SOURCES command_test.cc counts_test.cc driver_test.cc paths_test.cc)
 add_dependencies(solkern_sim_tests solkern-sim solkern_command)
 find_path(SOLKERN_CUPTI_HEADER cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
 if(SOLKERN_CUPTI_HEADER)
@@ -19,7 +19,7 @@ gtest_discover_tests(solkern_sim_tests TEST_FILTER "${slow}" TEST_PREFIX Sim. ${
 set(devices sm_86 sm_90a sm_100a)
 set(tiles 64x64 wgmma128 tcgen128)
 set(quick "*IsRightInEveryConfiguration/cuda:*EveryMainLoop/cuda:*.Keeps*/cuda:MlaDecode.*/cuda"
-          "TransformerBlock.*Mask*/cuda:SimulatedPaths.*")
+          "TransformerBlock.*Mask*/cuda:SimulatedPaths.*:SimulatedDriver.*")
 list(JOIN quick : quick)
 foreach(device tile IN ZIP_LISTS devices tiles)
   set(command ${CMAKE_COMMAND} -E env PTXSIM_ARCH=${device} OMP_WAIT_POLICY=passive

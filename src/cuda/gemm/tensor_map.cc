@@ -11,15 +11,16 @@
 namespace solkern::cuda {
 namespace {
 
-// Asking the runtime for it spares the library a link to the driver.
-PFN_cuTensorMapEncodeTiled_v12000 find_encoder() {
-  constexpr unsigned kFirstVersion = 12000;
-  void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, kFirstVersion,
-                                         cudaEnableDefault),
-        "ask the driver for tensor maps");
-  if (function == nullptr) fail_system("cannot make a tensor map: the driver has none");
-  return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+// Drivers up to 13.1 set a bit in the maps of small tensors that must be clear. The limits are
+// those of the same repair in CUTLASS's make_tma_copy_desc.
+TensorMap repaired(TensorMap map, int64_t spanned_bytes) {
+  constexpr int kLastFaultyDriver = 13010;
+  constexpr int64_t kSmallTensor = int64_t{128} * 1024;
+  constexpr uint64_t kFaultyBit = uint64_t{1} << 21;
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "ask for the driver's version");
+  if (driver <= kLastFaultyDriver && spanned_bytes < kSmallTensor) map.opaque[1] &= ~kFaultyBit;
+  return map;
 }
 
 struct RowAxis {
@@ -29,7 +30,8 @@ struct RowAxis {
 };
 
 TensorMap encode(const MappedMatrix& source, std::initializer_list<RowAxis> row_axes) {
-  static const auto kEncoder = find_encoder();
+  static const auto kEncoder = reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(
+      driver_function("cuTensorMapEncodeTiled"));
   constexpr size_t kMostAxes = 5;
   constexpr std::array<cuuint32_t, kMostAxes> kEveryElement = {1, 1, 1, 1, 1};
   std::array<cuuint64_t, kMostAxes> sizes = {static_cast<cuuint64_t>(source.columns)};
@@ -48,7 +50,8 @@ TensorMap encode(const MappedMatrix& source, std::initializer_list<RowAxis> row_
       CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     fail_system("cannot make a tensor map: driver error {}", static_cast<int>(status));
-  return std::bit_cast<TensorMap>(map);
+  const int64_t spanned = (source.rows - 1) * source.matrix.stride + source.columns;
+  return repaired(std::bit_cast<TensorMap>(map), spanned * int64_t{sizeof(uint16_t)});
 }
 
 }  // namespace

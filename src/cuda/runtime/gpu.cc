@@ -1,7 +1,5 @@
 #include "cuda/runtime/gpu.h"
 
-#include <cstdlib>
-
 #include "core/fail.h"
 #include "cuda/runtime/api.h"
 #include "cuda/runtime/copy_kernel.h"
@@ -21,16 +19,23 @@ void require_driver(int index) {
   }
 }
 
-int code_capability(int index) {
+int code_capability(int index, int capability) {
   const DeviceGuard guard(index);
   cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(copy_kernel().function)),
-        "load the kernels");
+  const cudaError_t status =
+      cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(copy_kernel().function));
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
+    static_cast<void>(cudaGetLastError());
+    fail_system(
+        "cannot use cuda:{0}: this build of solkern has no kernels for sm_{1}; build it again "
+        "with SOLKERN_GPUS={1} in the environment",
+        index, capability);
+  }
+  check(status, "load the kernels");
   return attributes.ptxVersion;
 }
 
 DeviceInfo find_device(int index) {
-  require_driver(index);
   int count = 0;
   check(cudaGetDeviceCount(&count), format_text("use cuda:{}", index).c_str());
   if (index < 0 || index >= count) {
@@ -46,11 +51,25 @@ DeviceInfo find_device(int index) {
   return {.index = index,
           .name = properties.name,
           .architecture = format_text("sm_{}", capability),
-          .code_capability = code_capability(index),
+          .code_capability = code_capability(index, capability),
           .multiprocessors = properties.multiProcessorCount,
           .shared_in_block = static_cast<int64_t>(properties.sharedMemPerBlockOptin),
           .shared_in_multiprocessor = static_cast<int64_t>(properties.sharedMemPerMultiprocessor),
           .l2_bytes = properties.l2CacheSize};
+}
+
+// A deleter that frees on the memory's own device, from any thread and during any graph capture.
+template <class Handle>
+auto deleter_on(int index, cudaError_t (*free)(Handle)) {
+  return [=](Handle handle) {
+    try {
+      const OutsideCapture outside;
+      const DeviceGuard guard(index);
+      check(free(handle), "free memory");
+    } catch (const Error&) {
+      // The driver is shutting down or the device has failed, and either frees the memory.
+    }
+  };
 }
 
 // Unlike the device's own pool, it keeps its memory when the stream is synchronised.
@@ -60,7 +79,7 @@ std::shared_ptr<void> make_pool(int index) {
   properties.location = {cudaMemLocationTypeDevice, index};
   cudaMemPool_t pool = nullptr;
   check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
-  std::shared_ptr<void> owner(pool, cudaMemPoolDestroy);
+  std::shared_ptr<void> owner(pool, deleter_on(index, cudaMemPoolDestroy));
   uint64_t keep_everything = UINT64_MAX;
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything),
         "set up a memory pool");
@@ -69,29 +88,19 @@ std::shared_ptr<void> make_pool(int index) {
 
 }  // namespace
 
-void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  static_cast<void>(
-      cudaGetLastError());  // It is reported here, so the caller's code must not see it.
-  fail_system("cannot {}: {}", action, cudaGetErrorString(status));
-}
-
-DeviceGuard::DeviceGuard(int index) : index_(index) {
-  check(cudaGetDevice(&earlier_), "ask for the current device");
-  if (earlier_ != index_) check(cudaSetDevice(index_), "select the device");
-}
-
-// A destructor cannot report a failure. The runtime keeps it for the next call.
-DeviceGuard::~DeviceGuard() {
-  if (earlier_ != index_) static_cast<void>(cudaSetDevice(earlier_));
-}
-
 std::shared_ptr<Gpu> open_gpu(int index, void* stream) {
+  require_driver(index);
+  const OutsideCapture outside;
   DeviceInfo device = find_device(index);
   const DeviceGuard guard(index);
-  auto gpu = std::make_shared<Gpu>(Gpu{std::move(device), stream, make_pool(index)});
-  if (const char* settings = std::getenv("SOLKERN_CUDA_CONFIG")) gpu->tuning.force(settings);
-  return gpu;
+  return std::make_shared<Gpu>(Gpu{std::move(device), stream, make_pool(index)});
+}
+
+bool is_being_captured(const Gpu& gpu) {
+  const DeviceGuard guard(gpu.device.index);
+  cudaStreamCaptureStatus status{};
+  check(cudaStreamIsCapturing(stream_of(gpu), &status), "ask whether the stream is captured");
+  return status != cudaStreamCaptureStatusNone;
 }
 
 void trim_pool(const Gpu& gpu) {
@@ -101,11 +110,12 @@ void trim_pool(const Gpu& gpu) {
 }
 
 DeviceMemory allocate(const DeviceInfo& device, size_t bytes) {
+  const OutsideCapture outside;
   const DeviceGuard guard(device.index);
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes),
         format_text("allocate {} bytes on cuda:{}", bytes, device.index).c_str());
-  return {static_cast<std::byte*>(memory), cudaFree};
+  return {static_cast<std::byte*>(memory), deleter_on(device.index, cudaFree)};
 }
 
 }  // namespace solkern::cuda

@@ -23,6 +23,8 @@ struct Gpu {
 // Each throws an ErrorKind::system error that names the cause.
 std::shared_ptr<Gpu> open_gpu(int index, void* stream);
 DeviceMemory allocate(const DeviceInfo& device, size_t bytes);
+// Whether work on the GPU's stream goes into a graph, and so does not run yet.
+bool is_being_captured(const Gpu& gpu);
 // Waits for the GPU's stream, and gives the pool's unused memory back to the driver.
 void trim_pool(const Gpu& gpu);
 

@@ -22,6 +22,11 @@ TensorMap TensorMap::at(Warp& warp, int lane, const Address& address) {
   std::memcpy(&map, bytes.data(), sizeof(map));
   if (map.mark != kMark)
     throw Stop(Fault::undefined_behaviour, "no tensor map was encoded there", lane);
+  if ((map.flags & kSmallTensorFault) != 0) {
+    throw Stop(Fault::undefined_behaviour,
+               "the map of a tensor under 128 KiB must have bit 21 of its second word cleared",
+               lane);
+  }
   return map;
 }
 

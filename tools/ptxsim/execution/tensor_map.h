@@ -13,6 +13,8 @@ namespace ptxsim {
 struct TensorMap {
   static constexpr int kMostAxes = 5;
   static constexpr uint64_t kMark = 0x70616D726F736E74;
+  // Drivers up to 13.1 set this flag for a tensor under 128 KiB, and the program must clear it.
+  static constexpr uint64_t kSmallTensorFault = uint64_t{1} << 21;
 
   // Throws a Stop unless an encoded one is there.
   static TensorMap at(Warp& warp, int lane, const Address& address);
@@ -28,7 +30,7 @@ struct TensorMap {
                     const std::function<void(uint64_t, int64_t, int64_t)>& visit) const;
 
   uint64_t mark;
-  uint64_t unused;  // CUTLASS clears a bit here, to mend some drivers' maps.
+  uint64_t flags;
   uint64_t address;
   std::array<uint64_t, kMostAxes> strides;  // In bytes.
   std::array<uint64_t, kMostAxes> sizes;

@@ -2,11 +2,14 @@
 #include <cstdio>
 #include <utility>
 
+#include "runtime/contexts.h"
 #include "runtime/simulator.h"
 
 using namespace ptxsim;
 
 namespace {
+
+bool is_device(int index) { return index >= 0 && index < device_count(); }
 
 std::map<cudaDeviceAttr, int64_t> attributes_of(const Device& device) {
   return {{cudaDevAttrComputeCapabilityMajor, device.capability / 10},
@@ -36,18 +39,21 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = device_count();
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = 0;
+  *device = current_device();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return Simulator::call(
-      [&](Simulator&) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; });
+  return Simulator::call([&](Simulator&) {
+    if (!is_device(device)) return cudaErrorInvalidDevice;
+    select_device(device);
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaDeviceReset() {
@@ -58,7 +64,7 @@ cudaError_t cudaDeviceReset() {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return Simulator::call([&](Simulator& simulator) {
-    if (device != 0) return cudaErrorInvalidDevice;
+    if (!is_device(device)) return cudaErrorInvalidDevice;
     const auto attributes = attributes_of(*simulator.device);
     if (!attributes.contains(attribute)) {
       throw Stop(Fault::unsupported, text("device attribute {}", static_cast<int>(attribute)));
@@ -70,7 +76,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   return Simulator::call([&](Simulator& simulator) {
-    if (index != 0) return cudaErrorInvalidDevice;
+    if (!is_device(index)) return cudaErrorInvalidDevice;
     const Device& device = *simulator.device;
     *properties = {};
     std::snprintf(properties->name, sizeof(properties->name), "%s", device.name);

@@ -1,6 +1,7 @@
 // The runtime's functions for memory.
 #include <cstring>
 
+#include "runtime/contexts.h"
 #include "runtime/simulator.h"
 
 using namespace ptxsim;
@@ -29,6 +30,7 @@ void* side_of_copy(Simulator& simulator, const void* pointer, size_t count, cuda
 }
 
 cudaError_t allocate(Simulator& simulator, void** pointer, size_t size) {
+  require_context();
   if (size > simulator.device->memory_bytes - simulator.memory.used())
     return cudaErrorMemoryAllocation;
   *pointer = std::bit_cast<void*>(size > 0 ? simulator.memory.allocate(size) : 0);
@@ -36,6 +38,7 @@ cudaError_t allocate(Simulator& simulator, void** pointer, size_t size) {
 }
 
 cudaError_t release(Simulator& simulator, void* pointer) {
+  require_context();
   if (pointer == nullptr || simulator.memory.release(address_of(pointer))) return cudaSuccess;
   throw Stop(Fault::out_of_bounds, "cudaFree of " + simulator.memory.describe(address_of(pointer)));
 }
@@ -46,14 +49,14 @@ extern "C" {
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
   return Simulator::call([&](Simulator& simulator) {
-    const cudaError_t status = simulator.streams.require_no_capture();
+    const cudaError_t status = simulator.streams.require_unsafe_call_allowed();
     return status != cudaSuccess ? status : allocate(simulator, pointer, size);
   });
 }
 
 cudaError_t cudaFree(void* pointer) {
   return Simulator::call([&](Simulator& simulator) {
-    const cudaError_t status = simulator.streams.require_no_capture();
+    const cudaError_t status = simulator.streams.require_unsafe_call_allowed();
     return status != cudaSuccess ? status : release(simulator, pointer);
   });
 }
@@ -69,14 +72,19 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 // Pools keep nothing, so each allocation from one is fresh.
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps*) {
   *pool = reinterpret_cast<cudaMemPool_t>(&Simulator::instance().memory);
-  return Simulator::status();
+  require_context();
+  return Simulator::call(
+      [](Simulator& simulator) { return simulator.streams.require_unsafe_call_allowed(); });
 }
 
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) {
   return Simulator::status();
 }
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return Simulator::status(); }
-cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return Simulator::status(); }
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t) {
+  require_context();
+  return Simulator::status();
+}
 
 cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t size, cudaMemPool_t,
                                     cudaStream_t stream) {

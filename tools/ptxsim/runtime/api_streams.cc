@@ -61,6 +61,19 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
       [&](Simulator& simulator) { return simulator.streams.begin_capture(stream); });
 }
 
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return Simulator::call([&](Simulator& simulator) {
+    *status = simulator.streams.is_capturing(stream) ? cudaStreamCaptureStatusActive
+                                                     : cudaStreamCaptureStatusNone;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, Streams::capture_mode);
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* handle) {
   return Simulator::call([&](Simulator& simulator) {
     std::unique_ptr<Graph> graph;

@@ -1,4 +1,4 @@
-// The driver's functions that tensor maps need, and the runtime's way to them.
+// The driver's encoding of tensor maps, and the runtime's way to the driver's functions.
 #include <cuda.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "execution/tensor_map.h"
+#include "runtime/contexts.h"
 #include "runtime/simulator.h"
 
 using namespace ptxsim;
@@ -48,11 +49,20 @@ void check_limits(const TensorMap& map) {
           map.row_bytes());
 }
 
+constexpr uint64_t kSmallTensorBytes = uint64_t{128} * 1024;
+
+uint64_t spanned_bytes(const TensorMap& map) {
+  uint64_t bytes = map.element_bytes;
+  for (int axis = 0; axis < map.axes; ++axis) bytes += (map.sizes[axis] - 1) * map.strides[axis];
+  return bytes;
+}
+
 CUresult encode_tiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t axes,
                       void* address, const cuuint64_t* sizes, const cuuint64_t* strides,
                       const cuuint32_t* box, const cuuint32_t* steps,
                       CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                       CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
+  if (!has_current_context()) return CUDA_ERROR_INVALID_CONTEXT;
   const cudaError_t status = Simulator::call([&](Simulator& simulator) {
     require(simulator.device->has_clusters(), "the device must be sm_90 or later");
     require(reinterpret_cast<uintptr_t>(encoded) % 64 == 0,
@@ -76,6 +86,7 @@ CUresult encode_tiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t
       map.box[axis] = static_cast<uint16_t>(std::min<cuuint32_t>(box[axis], UINT16_MAX));
     }
     check_limits(map);
+    if (spanned_bytes(map) < kSmallTensorBytes) map.flags = TensorMap::kSmallTensorFault;
     *encoded = {};
     std::memcpy(encoded, &map, sizeof(map));
     return cudaSuccess;
@@ -94,9 +105,12 @@ extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void**
                                                         unsigned long long,
                                                         cudaDriverEntryPointQueryResult* result) {
   return Simulator::call([&](Simulator&) {
-    if (std::string_view(name) != "cuTensorMapEncodeTiled")
-      throw Stop(Fault::unsupported, text("the driver's {}", name));
-    *function = reinterpret_cast<void*>(encode_tiled);
+    const std::map<std::string_view, void*> functions = {
+        {"cuCtxGetCurrent", reinterpret_cast<void*>(get_current_context)},
+        {"cuCtxSetCurrent", reinterpret_cast<void*>(set_current_context)},
+        {"cuTensorMapEncodeTiled", reinterpret_cast<void*>(encode_tiled)}};
+    if (!functions.contains(name)) throw Stop(Fault::unsupported, text("the driver's {}", name));
+    *function = functions.at(name);
     if (result != nullptr) *result = cudaDriverEntryPointSuccess;
     return cudaSuccess;
   });

@@ -9,6 +9,7 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/contexts.h"
 #include "runtime/cubin.h"
 #include "runtime/fat_binary.h"
 #include "runtime/host_access.h"
@@ -67,6 +68,7 @@ void Simulator::reset() {
 }
 
 Function& Simulator::load(const void* host_function) {
+  require_context();
   const auto found = functions.find(host_function);
   if (found == functions.end()) throw Stop(Fault::refused_launch, "the function is not a kernel");
   Function& function = found->second;

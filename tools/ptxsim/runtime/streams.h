@@ -21,6 +21,12 @@ class Streams {
   bool is_capturing(cudaStream_t stream) const { return graph_ && stream == captured_; }
   // For calls that a capture forbids, such as waiting. One of them spoils the capture.
   cudaError_t require_no_capture();
+  // For calls that it forbids unless the thread has relaxed its mode, such as cudaMalloc.
+  cudaError_t require_unsafe_call_allowed() {
+    return capture_mode == cudaStreamCaptureModeRelaxed ? cudaSuccess : require_no_capture();
+  }
+
+  static inline thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
  private:
   cudaStream_t captured_ = nullptr;

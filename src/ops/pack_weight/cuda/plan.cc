@@ -1,3 +1,4 @@
+#include "core/fail.h"
 #include "cuda/gemm/conversion.h"
 #include "cuda/runtime/gpu.h"
 #include "ops/pack_weight/params.h"
@@ -9,6 +10,11 @@ template <>
 size_t run_on_cuda(const Call& call, const PackWeightParams& params) {
   using namespace cuda;
   const Tensor& weight = params.weight;
+  if (is_being_captured(*call.context().state().gpu)) {
+    fail_argument(
+        "pack_weight: a weight cannot be packed during a graph capture, as it would stay "
+        "unwritten until a replay; call once before the capture");
+  }
   Arena measured(nullptr, LaunchPlan::kAlignment);
   static_cast<void>(PackedLayout(measured, weight.dtype(), weight.shape()));
   params.device_memory = allocate(call.context().state().gpu->device, measured.used());
