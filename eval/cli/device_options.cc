@@ -18,6 +18,8 @@ void DeviceOptions::add_to(CLI::App& command) {
       ->check(CLI::Range(1, kMaxThreads).description(""));
   command.add_option("--config", config_, "Force settings of the CUDA kernels")
       ->type_name("SETTING=OPTION,...");
+  command.add_option("--tuning-table", tuning_table_, "Use a table from `solkern tune`")
+      ->type_name("FILE");
 }
 
 Context DeviceOptions::make_context() const {
@@ -25,9 +27,19 @@ Context DeviceOptions::make_context() const {
   const bool is_cuda = device_.empty() ? cuda_problem().empty() : device_ == "cuda";
   if (!is_cuda && !config_.empty())
     fail_argument("--config is for the CUDA kernels, not the CPU's");
-  Context context = is_cuda ? Context::cuda() : Context::cpu({.threads = threads_});
+  if (!is_cuda && !tuning_table_.empty())
+    fail_argument("--tuning-table is for the CUDA kernels, not the CPU's");
+  Context context =
+      is_cuda ? Context::cuda(0, nullptr, {tuning_table_}) : Context::cpu({.threads = threads_});
   if (is_cuda) eval::gpu_of(context)->tuning.force(config_);
   return context;
+}
+
+Context DeviceOptions::make_cuda_context(std::string_view command) const {
+  if (device_ == "cpu") fail_argument("{} is for the CUDA kernels, not the CPU's", command);
+  DeviceOptions on_cuda = *this;
+  on_cuda.device_ = "cuda";
+  return on_cuda.make_context();
 }
 
 std::string cuda_problem() {

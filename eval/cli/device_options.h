@@ -7,15 +7,19 @@
 
 namespace solkern::cli {
 
-// --device, --threads and --config
+// --device, --threads, --config and --tuning-table
 class DeviceOptions {
  public:
   void add_to(CLI::App& command);
   Context make_context() const;
+  // For a command that is of no use on a CPU.
+  Context make_cuda_context(std::string_view command) const;
+  const std::string& tuning_table() const { return tuning_table_; }
 
  private:
   std::string device_;
   std::string config_;
+  std::string tuning_table_;
   int threads_ = 0;
 };
 

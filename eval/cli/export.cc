@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/device_options.h"
+#include "core/fail.h"
 #include "export/solution.h"
 #include "io/atomic_file.h"
 #include "problems/gpu.h"
@@ -14,6 +15,7 @@ struct ExportOptions {
   std::string output;
   std::string target = "B200";
   std::string author = "solkern";
+  std::string tuning_table;
 };
 
 solution::Target target_named(const std::string& name) {
@@ -22,10 +24,34 @@ solution::Target target_named(const std::string& name) {
   return {"LOCAL", std::stoi(eval::gpu_of(Context::cuda())->device.architecture.substr(3))};
 }
 
+// The table that the user names, or else those that are built in.
+std::vector<cuda::TuningTable> tables_for(const solution::Target& target, std::string path) {
+  const char* from_environment = std::getenv("SOLKERN_TUNING_TABLE");
+  if (path.empty() && from_environment != nullptr) path = from_environment;
+  std::vector<cuda::TuningTable> tables;
+  if (path.empty()) {
+    for (const std::string_view text : cuda::built_in_tables())
+      tables.push_back(cuda::TuningTable::parse(text, "built in"));
+    return tables;
+  }
+  const cuda::TuningTable& table = tables.emplace_back(cuda::TuningTable::read(path));
+  if (target.hardware == "B200" && !table.device.ends_with(" B200")) {
+    fail_argument("the tuning table {:?} is for {:?}, and the target is a B200", path,
+                  table.device);
+  }
+  if (target.hardware == "LOCAL" && target.capability != 0) {
+    Context::cuda(0, nullptr, {path});         // Refuses a table for another GPU.
+  } else if (!cuda::Setting::all().empty()) {  // A build without CUDA does not know the settings.
+    cuda::Tuning().use_table(table, table.device);
+  }
+  return tables;
+}
+
 void export_solution(const ExportOptions& options) {
   const eval::Problem& problem = eval::find_problem(options.problem);
   const solution::Target target = target_named(options.target);
-  const std::string json = solution_json(problem, target, options.author);
+  const std::string json =
+      solution_json(problem, target, options.author, tables_for(target, options.tuning_table));
   eval::AtomicFile file(options.output);
   file.write(json.data(), json.size());
   file.commit();
@@ -50,6 +76,10 @@ void add_export_command(CLI::App& app) {
   command->add_option("--author", options->author, "The name to put in it")
       ->check([](const std::string& name) { return name.empty() ? "must not be empty" : ""; })
       ->capture_default_str();
+  command
+      ->add_option("--tuning-table", options->tuning_table,
+                   "A table from `solkern tune` to put in it")
+      ->type_name("FILE");
   command->callback([options] { export_solution(*options); });
 }
 

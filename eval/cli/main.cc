@@ -31,6 +31,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
   add_list_command(app);
   add_check_command(app, status);
   add_bench_command(app, status);
+  add_tune_command(app, status);
   add_run_command(app);
   add_export_command(app);
   add_runs_command(app, status);

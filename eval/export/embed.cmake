@@ -1,10 +1,19 @@
-# Writes library_sources.cc, which holds FILES by their paths below ROOT/include or ROOT/src.
-set(code "#include \"export/solution.h\"\n\n")
-string(APPEND code "std::string_view solkern::solution::library_source(std::string_view path) {\n")
-foreach(file IN LISTS FILES)
-  file(READ ${file} text)
-  file(RELATIVE_PATH path ${ROOT} ${file})
-  string(REGEX MATCH "/(.*)" path ${path})
-  string(APPEND code "  if (path == \"${CMAKE_MATCH_1}\") return R\"source(${text})source\";\n")
+# Writes library_files.cc, which holds the files that files.cmake lists. Each goes by its path below
+# ROOT/include, ROOT/src or ROOT/eval.
+include(${CMAKE_CURRENT_BINARY_DIR}/files.cmake)
+set(entries "")
+foreach(kind header host cuda sm90a sm100a)
+  foreach(file IN LISTS ${kind}_files)
+    file(READ ${file} text)
+    file(RELATIVE_PATH path ${ROOT} ${file})
+    string(REGEX MATCH "/(.*)" path ${path})
+    string(APPEND entries "{\"${CMAKE_MATCH_1}\", SourceKind::${kind}, R\"source(${text})source\"},\n")
+  endforeach()
 endforeach()
-file(WRITE library_sources.cc "${code}  return {};\n}\n")
+file(WRITE library_files.cc "#include \"export/library_sources.h\"
+
+std::span<const solkern::solution::LibraryFile> solkern::solution::library_files() {
+  static const LibraryFile files[] = {\n${entries}};
+  return files;
+}
+")

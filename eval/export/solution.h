@@ -2,8 +2,9 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <vector>
 
+#include "cuda/runtime/tuning_table.h"
 #include "problems/problem.h"
 
 namespace solkern::solution {
@@ -13,11 +14,8 @@ struct Target {
   int capability;        // Such as 100. With 0, the builder chooses, and products use mma.sync.
 };
 
+// The solution carries the tables' rows for its op, and uses the table that names the GPU it meets.
 std::string solution_json(const eval::Problem& problem, const Target& target,
-                          const std::string& author);
-
-// A file of include/ or src/ as it was at the build, by the path that includes name. Empty if it is
-// not one that a solution can have.
-std::string_view library_source(std::string_view path);
+                          const std::string& author, std::vector<cuda::TuningTable> tables);
 
 }  // namespace solkern::solution

@@ -35,6 +35,19 @@ CaseResult Trial::run(Timer* timer, bool also_unheld) {
   return result;
 }
 
+void Trial::plan() { problem_.bind(placement_->views()).workspace_size(context_); }
+
+size_t Trial::hash_of_outputs() const {
+  size_t hash = 0;
+  for (const TensorSpec& output : problem_.outputs) {
+    const HostTensor& tensor = tensors_.at(output.name);
+    const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()),
+                                 static_cast<size_t>(tensor.bytes()));
+    hash = 31 * hash + std::hash<std::string_view>{}(bytes);
+  }
+  return hash;
+}
+
 std::vector<CaseResult> Trial::sweep(cuda::Tuning& tuning, Timer* timer) {
   const cuda::Tuning as_it_was = tuning;
   std::vector<CaseResult> results;

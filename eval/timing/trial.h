@@ -57,6 +57,10 @@ class Trial {
 
   // Checks a call. If it is right and there is a timer, also times it, and checks the last call.
   CaseResult run(Timer* timer, bool also_unheld = false);
+  // Lets the op choose its kernels and settings, and runs nothing.
+  void plan();
+  // Of the bits that the last run wrote.
+  size_t hash_of_outputs() const;
   // After a run, tries every option of each setting that it had.
   std::vector<CaseResult> sweep(cuda::Tuning& tuning, Timer* timer);
 

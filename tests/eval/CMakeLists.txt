@@ -2,14 +2,20 @@ if(NOT SOLKERN_BUILD_COMMAND)
   return()
 endif()
 
-solkern_add_tests(solkern_eval_tests IN ${programs}
+solkern_add_tests(solkern_eval_tests IN ${programs} LINK solkern_tuning
                   SOURCES cli/run_test.cc cli/suites_test.cc problems/compare_test.cc
-                          problems/serving_test.cc timing/score_test.cc timing/trial_test.cc)
+                          problems/serving_test.cc timing/score_test.cc timing/trial_test.cc
+                          tuning/search_test.cc)
 solkern_add_tests(solkern_record_tests IN solkern_tests LINK solkern_record_views
                   SOURCES fuzz/fuzz_test.cc fuzz/readers.cc records/digest_test.cc
                           records/import_test.cc records/made_records.cc records/ranking_test.cc
                           records/recording_test.cc records/store_test.cc)
 add_dependencies(solkern_tests solkern_command)
+
+# For fuzz/run, which links with clang.
+get_target_property(library_objects solkern SOLKERN_OBJECTS)
+add_library(solkern_archive STATIC EXCLUDE_FROM_ALL ${library_objects})
+set_target_properties(solkern_archive PROPERTIES LINKER_LANGUAGE CXX)
 
 # An exported solution is loaded into the tests, and finds the simulator there in place of the CUDA
 # runtime. It is built against torch's headers.

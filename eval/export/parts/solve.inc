@@ -1,5 +1,5 @@
 // The end of a solution's host code. The library's sources precede it, with the problem's
-// kParameters, kArguments, kRunOp and kWorkspaceSize.
+// kParameters, kArguments, kRunOp, kWorkspaceSize, kOpNames and kTuningTables.
 #include "core/checker.h"
 #include "export/parts/solve.h"
 
@@ -7,6 +7,9 @@ namespace solkern {
 
 // The CPU back end is left out.
 int Context::threads() const { return 1; }
+
+std::span<const std::string_view> cuda::op_names() { return kOpNames; }
+std::span<const std::string_view> cuda::built_in_tables() { return kTuningTables; }
 
 float eval::scalar(const Views& tensors, const std::string& name) {
   return *static_cast<const float*>(tensors.at(name).data());
@@ -32,9 +35,9 @@ eval::Views by_name(std::span<const MutableTensor> arguments) {
 
 Context& context_on(Device device) {
   if (device.kind != DeviceKind::cuda) fail_argument("the tensors must be on a GPU");
-  thread_local std::map<int, Context> cards;
-  if (!cards.contains(device.index)) cards.emplace(device.index, Context::cuda(device.index));
-  return cards.at(device.index);
+  thread_local std::map<int, Context> contexts;
+  if (!contexts.contains(device.index)) contexts.emplace(device.index, Context::cuda(device.index));
+  return contexts.at(device.index);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ inline constexpr const char* kComparator = "solkern_pass_rule";
 
 Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec);
 
-const char* dtype_name(DType dtype);
+std::string_view dtype_name(DType dtype);
 Json case_axes(const eval::Problem& problem, const eval::Case& which);
 
 Json operation_manifest(const eval::Problem& problem);

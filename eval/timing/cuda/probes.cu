@@ -17,7 +17,7 @@ constexpr int kLoadsInFlight = 8;
 __global__ void __launch_bounds__(kThreads) products(int rounds, float* sink) {
   const uint32_t bits = pack<DType::float16>(lane_index(), rounds % 2);
   const Fragment operand = {{{bits, bits}, {bits, bits}}};
-  Sums<kRows, kColumns> sums;
+  Accumulator<kRows, kColumns> sums;
   sums.for_each([](float& sum, Place at) { sum = at.row * at.column; });
   for (int round = 0; round < rounds; ++round) {
     add_product<DType::float16, kFragment>(
