@@ -19,7 +19,7 @@ class Fuzz : public StoreTest {
   std::vector<std::string> seeds() const {
     const Json record = made_own_record(1, 2, 3);
     const std::string sealed = seal(record);
-    std::filesystem::copy(source_path("tests/eval/records/store_v1"), store_,
+    std::filesystem::copy(test::source_path("tests/eval/records/store_v1"), store_,
                           std::filesystem::copy_options::recursive);
     Json whole = runs_json("show " + runs_json("list")[0]["digest"].get<std::string>());
     whole.erase("digest");  // So that a changed run is still taken.

@@ -27,7 +27,7 @@ class Import : public StoreTest {
 };
 
 TEST_F(Import, ReproducesKernelIndexsDigestsAndKeys) {
-  const std::string shared = source_path("../shared/records");
+  const std::string shared = test::source_path("../shared/records");
   if (!std::filesystem::exists(shared)) GTEST_SKIP() << shared << " is absent";
   EXPECT_EQ(runs_json(format_text("import {0}/pages/*.txt {0}/catalog.jsonl", shared))["added"],
             20);

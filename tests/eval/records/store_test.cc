@@ -126,7 +126,7 @@ TEST_F(RunStore, RefusesALaterFormat) {
 
 // Never regenerate these files: they stand for the stores that users already have.
 TEST_F(RunStore, OpensAStoreOfVersion1) {
-  fs::copy(source_path("tests/eval/records/store_v1"), store_, fs::copy_options::recursive);
+  fs::copy(test::source_path("tests/eval/records/store_v1"), store_, fs::copy_options::recursive);
   EXPECT_EQ(runs_json("verify")["files"], 6);
   const Json run = runs_json("show " + runs_json("list")[0]["digest"].get<std::string>());
   EXPECT_EQ(run["problem"], "gated_mlp");
