@@ -43,7 +43,7 @@ test-sim: $(VENV)/ready
 test-slow: test-sim
 	$(call CTEST,slow)
 	build/solkern check --all
-	tests/installed_wheel $(VENV)/bin/uv
+	tests/cmake/installed_wheel $(VENV)/bin/uv
 
 test-sanitize test-neon: test-%:
 	$(call CONFIGURE,$*)

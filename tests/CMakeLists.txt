@@ -48,8 +48,5 @@ if(SOLKERN_HAS_SIMULATOR)
 endif()
 
 if(NOT SOLKERN_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
-  add_test(NAME InstalledPackage.BuildsAndRunsTheExample
-           COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR}
-                   -DEXAMPLE_DIR=${PROJECT_SOURCE_DIR}/examples/cpp -DCOMPILER=${CMAKE_CXX_COMPILER}
-                   -P ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.cmake)
+  add_subdirectory(cmake)
 endif()
