@@ -1,0 +1,15 @@
+# Each C++ example of the manual's page becomes the body of a test.
+set(page ${PROJECT_SOURCE_DIR}/docs/ops.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} rest)
+set(examples "")
+set(count 0)
+while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+  math(EXPR count "${count} + 1")
+  string(APPEND examples "TEST_F(ManualExample, Number${count}) {\n${CMAKE_MATCH_1}}\n")
+  set(rest "${CMAKE_MATCH_2}")
+endwhile()
+file(CONFIGURE OUTPUT manual_examples.inc CONTENT "@examples@" @ONLY)
+
+solkern_add_tests(solkern_manual_tests IN solkern_tests SOURCES manual_test.cc)
+target_include_directories(solkern_manual_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
