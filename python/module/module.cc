@@ -1,7 +1,25 @@
 // solkern._core, which only the package's own Python code calls.
 #include <nanobind/stl/string_view.h>
 
-#include "bindings.h"
+#include <vector>
+
+#include "binding.h"
+#include "solkern/context.h"
+#include "solkern/error.h"
+
+namespace solkern::python {
+namespace {
+
+std::vector<void (*)(nb::module_&)>& bindings() {
+  static std::vector<void (*)(nb::module_&)> all;
+  return all;
+}
+
+}  // namespace
+
+Binding::Binding(void (*bind)(nb::module_&)) { bindings().push_back(bind); }
+
+}  // namespace solkern::python
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace solkern;
@@ -14,6 +32,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     }
   });
   module.def("version", version);
-  python::bind_ops(module);
-  python::bind_problems(module);
+  for (const auto bind : python::bindings()) bind(module);
 }

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <forward_list>
 
-#include "bindings.h"
+#include "call.h"
 #include "core/fail.h"
 #include "problems/generate.h"
 #include "problems/solve.h"
@@ -19,6 +19,9 @@ using eval::Problem;
 // Scalars are Python floats.
 nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   const Problem& problem = eval::find_problem(name);
+  const nb::object first = inputs.attr("get")(problem.inputs.front().name);
+  const Device device = nb::isinstance<nb::float_>(first) ? Device{} : view_of(first).device();
+  Call call(device);
   eval::Views views;
   std::forward_list<float> scalars;
   for (const auto& [key, tensor] : inputs) {
@@ -30,24 +33,19 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
     if (nb::isinstance<nb::float_>(tensor)) {
       views[input] = {&scalars.emplace_front(nb::cast<float>(tensor)), DType::float32, Extents{}};
     } else {
-      views[input] = view_of(tensor);
+      views[input] = call.view(tensor);
     }
   }
-  const auto first = views.find(problem.inputs.front().name);
-  Context& context = context_for(first != views.end() ? first->second.device() : Device{});
   nb::list outputs;
-  for (const eval::OutputShape& output : output_shapes(context, problem, views)) {
-    const nb::object tensor = empty(output.dtype, output.shape, context.device());
-    views[output.name] = view_of(tensor);
+  for (const eval::OutputShape& output : output_shapes(call.context(), problem, views)) {
+    const nb::object tensor = empty(output.dtype, output.shape, device);
+    views[output.name] = call.view(tensor);
     ask_for_huge_pages(views[output.name]);
     outputs.append(tensor);
   }
-  const eval::BoundCall call = problem.bind(views);
-  const TorchWorkspace workspace(context, [&] { return call.workspace_size(context); });
-  {
-    const nb::gil_scoped_release release;
-    call.run(context, workspace.get());
-  }
+  const eval::BoundCall bound = problem.bind(views);
+  const Workspace workspace = call.workspace([&] { return bound.workspace_size(call.context()); });
+  call.run([&] { bound.run(call.context(), workspace); });
   return nb::tuple(outputs);
 }
 
@@ -111,20 +109,19 @@ class GeneratedCase {
   std::vector<eval::Expected> expected_;
 };
 
-}  // namespace
-
-void bind_problems(nb::module_& module) {
+const Binding kProblemsBinding([](nb::module_& module) {
   module.def("problem_names", [] {
     std::vector<std::string> names;
     for (const Problem& problem : eval::problems()) names.push_back(problem.name);
     return names;
   });
-  module.def("problem_cases", cases_of);
-  module.def("run_problem", run_problem);
+  module.def("problem_cases", cases_of, nb::arg("problem"), nb::arg("whole_suite"));
+  module.def("run_problem", run_problem, nb::arg("problem"), nb::arg("inputs"));
   nb::class_<GeneratedCase>(module, "GeneratedCase")
-      .def(nb::init<const std::string&, const eval::Sizes&>())
+      .def(nb::init<const std::string&, const eval::Sizes&>(), nb::arg("problem"), nb::arg("sizes"))
       .def_ro("inputs", &GeneratedCase::inputs)
-      .def("failure", &GeneratedCase::failure);
-}
+      .def("failure", &GeneratedCase::failure, nb::arg("outputs"));
+});
 
+}  // namespace
 }  // namespace solkern::python

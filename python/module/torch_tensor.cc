@@ -3,20 +3,16 @@
 #include <nanobind/ndarray.h>
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <array>
-#include <map>
 #include <memory>
 #include <string>
 
-#include "core/context_state.h"
 #include "core/fail.h"
 
 namespace solkern::python {
 namespace {
 
-// DLPack's table of C functions, which gives a tensor's facts far sooner than its
-// Python methods do.
+// DLPack's table of C functions, which gives a tensor's shape, strides and address far sooner than
+// its Python methods do.
 struct ExchangeApi {
   uint32_t major_version;
   uint32_t minor_version;
@@ -78,48 +74,34 @@ Device device_of(nb::handle tensor, nb::dlpack::device device) {
                 nb::str(nb::object(tensor.attr("device"))).c_str());
 }
 
-nb::object empty(std::string_view dtype, const Extents& shape, Device device) {
-  const nb::module_& torch = Torch::get().module;
-  nb::list sizes;
-  for (const int64_t size : shape) sizes.append(size);
-  return torch.attr("empty")(sizes, nb::arg("dtype") = torch.attr(std::string(dtype).c_str()),
-                             nb::arg("device") = to_string(device).c_str());
-}
-
-void* address_of(const nb::dlpack::dltensor& description) {
-  return static_cast<std::byte*>(description.data) + description.byte_offset;
-}
-
 }  // namespace
 
 MutableTensor view_of(nb::handle tensor) {
   if (tensor.is_none()) return {};
-  const nb::dlpack::dltensor facts = describe(tensor);
-  return {address_of(facts), dtype_of(tensor, facts.dtype),
-          Extents(std::span<const int64_t>(facts.shape, facts.ndim)),
-          Extents(std::span<const int64_t>(facts.strides, facts.ndim)),
-          device_of(tensor, facts.device)};
-}
-
-Context& context_for(Device device) {
-  const Torch& torch = Torch::get();
-  if (device.kind == DeviceKind::cpu) {
-    thread_local Context cpu = Context::cpu();
-    cpu.state().threads = std::min(nb::cast<int>(torch.get_num_threads()), kMaxThreads);
-    return cpu;
-  }
-  thread_local std::map<int, Context> cards;
-  auto found = cards.find(device.index);
-  if (found == cards.end()) found = cards.emplace(device.index, Context::cuda(device.index)).first;
-  void* stream = nullptr;
-  if (torch.api->current_stream(nb::device::cuda::value, device.index, &stream) != 0)
-    throw nb::python_error();
-  found->second.set_stream(stream);
-  return found->second;
+  const nb::dlpack::dltensor description = describe(tensor);
+  return {static_cast<std::byte*>(description.data) + description.byte_offset,
+          dtype_of(tensor, description.dtype),
+          Extents(std::span<const int64_t>(description.shape, description.ndim)),
+          Extents(std::span<const int64_t>(description.strides, description.ndim)),
+          device_of(tensor, description.device)};
 }
 
 nb::object empty(DType dtype, const Extents& shape, Device device) {
-  return empty(to_string(dtype), shape, device);
+  const nb::module_& torch = Torch::get().module;
+  nb::list sizes;
+  for (const int64_t size : shape) sizes.append(size);
+  return torch.attr("empty")(sizes,
+                             nb::arg("dtype") = torch.attr(std::string(to_string(dtype)).c_str()),
+                             nb::arg("device") = to_string(device).c_str());
+}
+
+int torch_thread_count() { return nb::cast<int>(Torch::get().get_num_threads()); }
+
+void* torch_cuda_stream(int device) {
+  void* stream = nullptr;
+  if (Torch::get().api->current_stream(nb::device::cuda::value, device, &stream) != 0)
+    throw nb::python_error();
+  return stream;
 }
 
 void ask_for_huge_pages(const MutableTensor& output) {
@@ -130,11 +112,6 @@ void ask_for_huge_pages(const MutableTensor& output) {
   void* start = output.data();
   std::align(kHugePage, kHugePage, start, bytes);
   madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
-
-void TorchWorkspace::allocate(Device device, size_t size) {
-  owner_ = empty("uint8", {static_cast<int64_t>(size)}, device);
-  workspace_ = {address_of(describe(owner_)), size};
 }
 
 }  // namespace solkern::python

@@ -1,25 +1,147 @@
-from torch import Tensor
+from collections.abc import Mapping
 
-class PackedWeight: ...
-
-class GeneratedCase:
-    def __init__(self, problem: str, sizes: dict[str, int], /) -> None: ...
-    @property
-    def inputs(self) -> dict[str, Tensor]: ...
-    def failure(self, outputs: list[Tensor], /) -> str: ...
+import torch
 
 def version() -> str: ...
-def problem_names() -> list[str]: ...
-def problem_cases(problem: str, whole_suite: bool, /) -> list[dict[str, int]]: ...
-def run_problem(problem: str, inputs: dict[str, Tensor | float], /) -> tuple[Tensor, ...]: ...
-def pack_weight(weight: Tensor, precision: str | None, /) -> PackedWeight: ...
+def release_workspace() -> None: ...
+def set_tuning_table(path: str) -> None: ...
+def cuda_problem(device: int) -> str: ...
 
-# Each op takes its C++ arguments in order, outputs included.
-def gated_delta_rule(*arguments: object) -> None: ...
-def ssd_diagonal(*arguments: object) -> None: ...
-def ssd_scan(*arguments: object) -> None: ...
-def ssd_step(*arguments: object) -> None: ...
-def mla_decode(*arguments: object) -> None: ...
-def merge_attention(*arguments: object) -> None: ...
-def gated_mlp(*arguments: object) -> None: ...
-def transformer_block(*arguments: object) -> None: ...
+class PackedWeight:
+    pass
+
+class Linear:
+    def __init__(self, weight: torch.Tensor | PackedWeight, bias: torch.Tensor | None) -> None: ...
+
+def problem_names() -> list[str]: ...
+def problem_cases(problem: str, whole_suite: bool) -> list[dict[str, int]]: ...
+def run_problem(problem: str, inputs: dict) -> tuple: ...
+
+class GeneratedCase:
+    def __init__(self, problem: str, sizes: Mapping[str, int]) -> None: ...
+    @property
+    def inputs(self) -> dict: ...
+    def failure(self, outputs: list) -> str: ...
+
+def gated_delta_rule(
+    *,
+    q: torch.Tensor | None,
+    k: torch.Tensor | None,
+    v: torch.Tensor | None,
+    g: torch.Tensor | None,
+    beta: torch.Tensor | None,
+    scale: float | None,
+    l2_norm: bool,
+    cu_seqlens: torch.Tensor | None,
+    initial_state: torch.Tensor | None,
+    output: torch.Tensor | None,
+    final_state: torch.Tensor | None,
+) -> None: ...
+def gated_mlp(
+    *,
+    x: torch.Tensor | None,
+    gate: Linear,
+    up: Linear,
+    down: Linear,
+    activation: str,
+    precision: str | None,
+    output: torch.Tensor | None,
+) -> None: ...
+def merge_attention(
+    *,
+    outputs: torch.Tensor | None,
+    lses: torch.Tensor | None,
+    natural_lse: bool,
+    output: torch.Tensor | None,
+    lse: torch.Tensor | None,
+) -> None: ...
+def mla_decode(
+    *,
+    q_nope: torch.Tensor | None,
+    q_pe: torch.Tensor | None,
+    ckv_cache: torch.Tensor | None,
+    kpe_cache: torch.Tensor | None,
+    kv_indptr: torch.Tensor | None,
+    kv_indices: torch.Tensor | None,
+    kv_lens: torch.Tensor | None,
+    sm_scale: float | None,
+    natural_lse: bool,
+    output: torch.Tensor | None,
+    lse: torch.Tensor | None,
+) -> None: ...
+def pack_weight(*, weight: torch.Tensor, precision: str | None) -> PackedWeight: ...
+def ssd_diagonal(
+    *,
+    x: torch.Tensor | None,
+    a: torch.Tensor | None,
+    b: torch.Tensor | None,
+    c: torch.Tensor | None,
+    output: torch.Tensor | None,
+) -> None: ...
+def ssd_scan(
+    *,
+    x: torch.Tensor | None,
+    dt: torch.Tensor | None,
+    a: torch.Tensor | None,
+    b: torch.Tensor | None,
+    c: torch.Tensor | None,
+    d: torch.Tensor | None,
+    z: torch.Tensor | None,
+    dt_bias: torch.Tensor | None,
+    dt_softplus: bool,
+    dt_min: float,
+    dt_max: float,
+    seq_idx: torch.Tensor | None,
+    cu_seqlens: torch.Tensor | None,
+    initial_state: torch.Tensor | None,
+    output: torch.Tensor | None,
+    final_state: torch.Tensor | None,
+) -> None: ...
+def ssd_step(
+    *,
+    x: torch.Tensor | None,
+    dt: torch.Tensor | None,
+    a: torch.Tensor | None,
+    b: torch.Tensor | None,
+    c: torch.Tensor | None,
+    d: torch.Tensor | None,
+    z: torch.Tensor | None,
+    dt_bias: torch.Tensor | None,
+    dt_softplus: bool,
+    state_indices: torch.Tensor | None,
+    state: torch.Tensor | None,
+    output: torch.Tensor | None,
+) -> None: ...
+
+class LayerNorm:
+    def __init__(self, *, weight: torch.Tensor | None, bias: torch.Tensor | None) -> None: ...
+
+class Attention:
+    def __init__(
+        self,
+        *,
+        heads: int,
+        query: Linear,
+        key: Linear,
+        value: Linear,
+        out: Linear,
+        key_mask: torch.Tensor | None,
+    ) -> None: ...
+
+def transformer_block(
+    *,
+    x: torch.Tensor | None,
+    context: torch.Tensor | None,
+    norm1: LayerNorm,
+    self_attention: Attention,
+    norm2: LayerNorm,
+    cross_attention: Attention,
+    norm3: LayerNorm,
+    gate: Linear,
+    up: Linear,
+    down: Linear,
+    activation: str,
+    norm_eps: float,
+    precision: str | None,
+    output: torch.Tensor | None,
+) -> None: ...

@@ -1,10 +1,23 @@
 """Reading other libraries' modules, and refusing any that a fused kernel would not match."""
 
+from collections.abc import Iterable
+from types import FunctionType
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-PLAIN_TENSORS = (Tensor, nn.Parameter)
+from ._torch_internals import (
+    BUILTIN_ATTENTION,
+    BUILTIN_LINEAR,
+    TRACING_TENSORS,
+    constant_in_compiled_code,
+    has_forward_hooks,
+)
+
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+
+WeightAndBias = tuple[Tensor, Tensor | None]
 
 
 class Unsupported(ValueError):
@@ -16,24 +29,70 @@ def require(condition: object, reason: str) -> None:
         raise Unsupported(reason)
 
 
-def require_unhooked(module: nn.Module) -> None:
-    """A fused kernel never calls it, so nothing may depend on that call."""
-    if module._forward_hooks or module._forward_pre_hooks or "forward" in module.__dict__:
+def is_plain(tensor: object) -> bool:
+    """Whether it is an ordinary dense tensor: not quantised, sharded, sparse or jagged."""
+    kind = type(tensor)
+    is_usual = kind is Tensor or kind is nn.Parameter
+    if not (is_usual or (torch.compiler.is_compiling() and kind in TRACING_TENSORS)):
+        return False
+    assert isinstance(tensor, Tensor)
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def require_kernel_inputs(tensors: Iterable[Tensor | None]) -> None:
+    """A kernel reads only plain tensors, and has no gradient."""
+    records = torch.is_grad_enabled()
+    for tensor in tensors:
+        if tensor is not None:
+            require(is_plain(tensor), "a tensor is sparse, jagged, quantised or sharded")
+            require(not (records and tensor.requires_grad), "gradients are being recorded")
+
+
+@constant_in_compiled_code
+def _name_of_globals(function: FunctionType) -> str:
+    return function.__globals__.get("__name__", "")
+
+
+def defining_module(function: object) -> str:
+    """The module that has its code. Unlike `__module__`, functools.wraps does not copy this."""
+    return _name_of_globals(function) if isinstance(function, FunctionType) else ""
+
+
+def require_unpatched(thing: object, method: str) -> None:
+    """A fused kernel stands in for the method that this object's library wrote."""
+    kind = type(thing)
+    if method in thing.__dict__ or defining_module(getattr(kind, method)) != kind.__module__:
+        raise Unsupported(f"its {kind.__name__} has hooks or patches on its {method}")
+
+
+def require_no_hooks(module: nn.Module) -> None:
+    if has_forward_hooks(module):
         raise Unsupported(f"its {type(module).__name__} has hooks, which a fused kernel would skip")
 
 
-def read_linear(layer: nn.Module) -> tuple[Tensor, Tensor | None]:
+def require_fusable(module: nn.Module) -> None:
+    """A fused kernel never calls this module, so nothing may depend on that call."""
+    require_no_hooks(module)
+    require_unpatched(module, "forward")
+
+
+def require_builtin_attention() -> None:
+    require(F.scaled_dot_product_attention is BUILTIN_ATTENTION, "torch's attention is patched")
+
+
+def read_linear(layer: object) -> WeightAndBias:
     if type(layer) is not nn.Linear:
         kind = f"{type(layer).__module__}.{type(layer).__name__}"
         raise Unsupported(f"it has a {kind} where a plain Linear should be, as with LoRA")
-    require_unhooked(layer)
+    require_fusable(layer)
+    require(F.linear is BUILTIN_LINEAR, "torch's linear is patched")
     weight = layer.weight
-    require(type(weight) in PLAIN_TENSORS, "its weights are quantised or sharded")
+    require(is_plain(weight), "its weights are sparse, quantised or sharded")
     require(weight.dtype in FLOATS, "its weights are not float32, float16 or bfloat16")
     return weight, layer.bias
 
 
-def halves(pair: tuple[Tensor, Tensor | None], half: int) -> tuple[Tensor, Tensor | None]:
+def half_of(joint: WeightAndBias, half: int) -> WeightAndBias:
     """One of the two layers in a joint weight and bias."""
-    weight, bias = pair
+    weight, bias = joint
     return weight.chunk(2)[half], None if bias is None else bias.chunk(2)[half]

@@ -1,15 +1,23 @@
 """Recognises a gated MLP by what its forward computes, since many alike ones compute more."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
-from ._layers import Unsupported, halves, read_linear, require, require_unhooked
+from ._attributes import SeenAttribute, look_up
+from ._layers import (
+    Unsupported,
+    WeightAndBias,
+    half_of,
+    read_linear,
+    require,
+    require_no_hooks,
+)
+from ._tracing import Formula, Trace, trace
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
@@ -17,85 +25,100 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
 }
 _NOT_GATED = "it does not compute down(activation(gate(x)) * up(x))"
+_UNKNOWN_ACTIVATION = "its activation is not SiLU or a GELU"
+_EVERY_MODULES_ATTRIBUTES = frozenset(vars(nn.Module()))
 
-
-class _ShallowTracer(fx.Tracer):
-    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return True
-
-
-def _formula(node: Any) -> Any:
-    """The expression behind a node, as nested tuples."""
-    if not isinstance(node, fx.Node):
-        return node
-    operands = tuple(_formula(operand) for operand in (*node.args, *node.kwargs.values()))
-    if node.op == "placeholder":
-        return "x"
-    return (
-        ("module", node.target, *operands) if node.op == "call_module" else (node.target, *operands)
-    )
+Path = tuple[str, ...]
 
 
 def _name_of(activation: Any) -> str:
-    x = torch.logspace(-3, 3, 200, dtype=torch.float64, device="cpu")
+    """Compares it with the known ones over float32's whole range."""
+    has_state = any(True for _ in (*activation.parameters(), *activation.buffers()))
+    require(not has_state and not list(activation.children()), _UNKNOWN_ACTIVATION)
+    x = torch.logspace(-6, 38, 1000, dtype=torch.float64, device="cpu")
     x = torch.cat([-x, x])
-    for name, known in _ACTIVATIONS.items():
-        if torch.allclose(activation(x.clone()), known(x), rtol=1e-7, atol=1e-9):
-            return name
-    raise Unsupported("its activation is not SiLU or a GELU")
+    try:
+        y = activation.forward(x.clone())
+        for name, known in _ACTIVATIONS.items():
+            if torch.allclose(y, known(x), rtol=1e-7, atol=1e-9):
+                return name
+    except Exception as error:  # It need not take float64, or a vector.
+        raise Unsupported(_UNKNOWN_ACTIVATION) from error
+    raise Unsupported(_UNKNOWN_ACTIVATION)
+
+
+def _attributes_of_activation(module: nn.Module, path: Path) -> tuple[SeenAttribute, ...]:
+    names = ("forward", *sorted(vars(look_up(module, path)).keys() - _EVERY_MODULES_ATTRIBUTES))
+    paths = [path, *((*path, name) for name in names if not name.startswith("_is_hf_"))]
+    return tuple(SeenAttribute.of(module, each) for each in paths)
 
 
 @dataclass(frozen=True)
 class Projection:
-    layer: str
+    layer: Path
     half: int | None = None  # Of a joint weight.
 
     @staticmethod
-    def parse(formula: Any) -> "Projection":
+    def parse(formula: Formula) -> "Projection":
         match formula:
-            case ("module", layer, "x"):
+            case ("call", layer, "x"):
                 return Projection(layer)
-            case (operator.getitem, ("chunk", ("module", layer, "x"), 2, -1), 0 | 1 as half):
+            case ("half", half, ("call", layer, "x")):
                 return Projection(layer, half)
         raise Unsupported(_NOT_GATED)
 
-    def read(self, module: nn.Module) -> tuple[Tensor, Tensor | None]:
-        pair = read_linear(module.get_submodule(self.layer))
-        return pair if self.half is None else halves(pair, self.half)
+    def read(self, module: nn.Module) -> WeightAndBias:
+        whole = read_linear(look_up(module, self.layer))
+        return whole if self.half is None else half_of(whole, self.half)
 
 
 @dataclass(frozen=True)
 class MlpPlan:
     projections: tuple[Projection, Projection, Projection]  # Gate, up and down.
     activation: str
-    activation_module: str | None
+    activation_layer: Path | None
+    activation_attributes: tuple[SeenAttribute, ...]
+    other_attributes: tuple[SeenAttribute, ...]  # What else forward read, as for a branch.
 
     @staticmethod
     def of(module: nn.Module) -> "MlpPlan":
         try:
-            *_, output = _ShallowTracer().trace(module).nodes
-        except Exception as error:  # Tracing fails in many ways on code that branches on values.
+            found = trace(module)
+        except Exception as error:
             raise Unsupported(_NOT_GATED) from error
-        match _formula(output.args[0]):
-            case ("module", down, (operator.mul, first, second)):
+        match found.result:
+            case ("call", down, ("mul", first, second)):
                 for activated, up in ((first, second), (second, first)):
                     match activated:
-                        case ("module", name, tuple() as gate):
-                            activation = _name_of(module.get_submodule(name))
-                        case (F.silu, gate) | (F.silu, gate, False):
-                            name, activation = None, "silu"
-                        case _:
-                            continue
-                    layers = (Projection.parse(gate), Projection.parse(up), Projection(down))
-                    plan = MlpPlan(layers, activation, name)
-                    plan.read(module)
-                    return plan
+                        case ("call", layer, tuple() as gate):
+                            return MlpPlan._from_parts(module, found, gate, layer, up, down)
+                        case ("silu", gate):
+                            return MlpPlan._from_parts(module, found, gate, None, up, down)
         raise Unsupported(_NOT_GATED)
 
+    @staticmethod
+    def _from_parts(
+        module: nn.Module, found: Trace, gate: Formula, layer: Path | None, up: Formula, down: Path
+    ) -> "MlpPlan":
+        projections = (Projection.parse(gate), Projection.parse(up), Projection(down))
+        # A step that the result does not use may still change a tensor in place.
+        is_joint = projections[0].half is not None
+        require(gate != up and len(found.steps) == 5 + is_joint, _NOT_GATED)
+        layers = {layer, *(projection.layer for projection in projections)}
+        return MlpPlan(
+            projections,
+            "silu" if layer is None else _name_of(look_up(module, layer)),
+            layer,
+            () if layer is None else _attributes_of_activation(module, layer),
+            tuple(seen for seen in found.attributes if seen.path not in layers),
+        )
+
     def read(self, module: nn.Module) -> tuple[list[Tensor], list[Tensor | None]]:
-        """The weights and biases as they are now."""
-        if self.activation_module is not None:
-            require_unhooked(module.get_submodule(self.activation_module))
-        gate, up, down = (projection.read(module) for projection in self.projections)
+        """The weights and biases as they are at this moment."""
+        for seen in self.activation_attributes:
+            seen.require_unchanged(module)
+        if self.activation_layer is not None:
+            require_no_hooks(look_up(module, self.activation_layer))
+        gate, up, down = [projection.read(module) for projection in self.projections]
         require(gate[0].shape == up[0].shape, _NOT_GATED)
         return [gate[0], up[0], down[0]], [gate[1], up[1], down[1]]

@@ -4,9 +4,11 @@ import pickle
 import diffusers
 import pytest
 import torch
+import torch.nn.functional as F
 import transformers
 from diffusers.models.attention_processor import AttnProcessor2_0
 from torch import nn
+from transformers.activations import ACT2FN
 
 import solkern
 from formulas import error
@@ -152,6 +154,120 @@ def test_an_mlp_that_computes_more_is_left_alone():
     assert "does not compute" in solkern.accelerate(mlp).left[""]
 
 
+class Clamping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate_proj, self.up_proj, self.down_proj = (nn.Linear(64, 64) for _ in range(3))
+
+    def forward(self, x):
+        gate = self.gate_proj(x)
+        gate.clamp_(max=0.1)
+        return self.down_proj(F.silu(gate) * self.up_proj(x))
+
+
+class ActivatingInPlace(Clamping):
+    def __init__(self):
+        super().__init__()
+        self.other = nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        gate = self.gate_proj(x)
+        self.other(gate)
+        return self.down_proj(F.silu(gate) * self.up_proj(x))
+
+
+class Branching(Clamping):
+    limit = None
+
+    def forward(self, x):
+        gate = self.gate_proj(x)
+        if self.limit is not None:
+            gate = gate.clamp(max=self.limit)
+        return self.down_proj(F.silu(gate) * self.up_proj(x))
+
+
+@pytest.mark.parametrize("kind", [Clamping, ActivatingInPlace])
+def test_an_mlp_with_a_step_in_place_is_left_alone(kind):
+    assert "does not compute" in solkern.accelerate(kind().eval()).left[""]
+
+
+def test_an_mlp_that_takes_another_branch_falls_back():
+    mlp, x = Branching().eval(), torch.randn(5, 64)
+    report = solkern.accelerate(mlp)
+    assert error(mlp(x), Branching.forward(mlp, x)) < 1e-5
+    mlp.limit = 0.1
+    assert torch.equal(mlp(x), Branching.forward(mlp, x))
+    assert report.kernel_calls == {"": 1}
+    assert report.fallbacks == {"": {"its limit has changed since solkern read it": 1}}
+
+
+def test_every_activation_is_taken_or_left():
+    mlp, x = language_model("llama").model.layers[0].mlp, 3 * torch.randn(5, 64)
+    taken = set()
+    for name in set(ACT2FN) - {"xielu"}:  # That one imports a package for GPUs.
+        solkern.restore(mlp)
+        mlp.act_fn = ACT2FN[name]
+        expected = mlp(x)
+        if solkern.accelerate(mlp).replaced:
+            taken.add(name)
+        assert error(mlp(x), expected) < 1e-5, name
+    assert taken >= {"silu", "swish", "gelu", "gelu_new", "gelu_pytorch_tanh"}
+    assert taken.isdisjoint({"prelu", "gelu_10", "quick_gelu"})
+
+
+def test_the_report_says_which_calls_fell_back_and_why():
+    model, ids = language_model("llama"), torch.randint(100, (1, 20))
+    report = solkern.accelerate(model)
+    model(ids)
+    with torch.enable_grad():
+        model(ids)
+    assert str(report).splitlines() == [
+        "replaced 2 × model.layers.*.mlp: gated_mlp",
+        "fell back 2 × model.layers.*.mlp, in 2 of 4 calls: gradients are being recorded",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("hip", "problem", "reason"),
+    [("6.4", "", "ROCm"), (None, "its compute capability must be 8.0 or later", "capability")],
+)
+@pytest.mark.parametrize("kind", ["qwen3_next", "mamba2", "deepseek_v3"])
+def test_a_gpu_that_solkern_cannot_use_is_left_alone(kind, hip, problem, reason, monkeypatch):
+    class OnGpu(nn.Parameter):
+        is_cpu, is_cuda, device = False, True, torch.device("cuda", 0)
+
+    model = language_model(kind).bfloat16()
+    for parameter in model.parameters():
+        parameter.__class__ = OnGpu
+    monkeypatch.setattr(torch.version, "hip", hip)
+    monkeypatch.setattr(solkern._runtime, "_gpu_problems", {})
+    monkeypatch.setattr(solkern._core, "cuda_problem", lambda index: problem)
+    report = solkern.accelerate(model)
+    assert report.replaced == {}
+    assert any(reason in text for text in report.left.values())
+
+
+def test_an_absent_gpu_has_a_reason():
+    assert solkern._core.cuda_problem(999)
+
+
+def test_eager_latent_attention_compiles_with_padding_and_a_static_cache():
+    model, ids = language_model("deepseek_v3", num_hidden_layers=1), torch.randint(100, (2, 9))
+    model.set_attn_implementation("eager")
+    mask = (torch.arange(9) >= torch.tensor([[4], [0]])).long()
+
+    def last_logits(step):
+        cache = transformers.StaticCache(config=model.config, max_cache_len=12)
+        model(ids[:, :-1], attention_mask=mask[:, :-1], past_key_values=cache)
+        return step(ids[:, -1:], attention_mask=mask, past_key_values=cache).logits
+
+    expected = last_logits(model)
+    solkern.accelerate(model)
+    assert (
+        error(last_logits(torch.compile(model, fullgraph=True, backend="eager")), expected) < 1e-4
+    )
+
+
 def test_training_keeps_its_gradients():
     model, ids = language_model("mamba2"), torch.randint(100, (1, 20))
     assert "training" in next(iter(solkern.accelerate(model.train()).left.values()))
@@ -196,6 +312,23 @@ def test_a_unet_gives_the_same_noise():
     assert error(actual, expected) < 1e-4
 
 
+def test_every_replaced_block_of_a_video_unet_calls_the_kernel():
+    unet = diffusers.UNet3DConditionModel(
+        block_out_channels=(32, 32),
+        layers_per_block=1,
+        cross_attention_dim=48,
+        attention_head_dim=16,
+        down_block_types=("CrossAttnDownBlock3D", "DownBlock3D"),
+        up_block_types=("UpBlock3D", "CrossAttnUpBlock3D"),
+    ).eval()
+    inputs = torch.randn(1, 4, 2, 8, 8), 5, torch.randn(1, 7, 48)
+    expected = unet(*inputs).sample
+    report = solkern.accelerate(unet)
+    assert error(unet(*inputs).sample, expected) < 1e-4
+    assert (len(report.replaced), len(report.left)) == (4, 5)
+    assert report.kernel_calls == dict.fromkeys(report.replaced, 1)
+
+
 def test_unusual_blocks_are_left_alone():
     class Custom(AttnProcessor2_0):
         pass
@@ -226,9 +359,5 @@ def test_a_real_checkpoint_says_the_same():
     assert len(solkern.accelerate(model).replaced) == 30
     assert error(generated_logits(model, inputs.input_ids, inputs.attention_mask), expected) < 1e-4
     torch.set_float32_matmul_precision("high")
-    try:  # Real activations have outliers, which are what is hard for narrow operands.
-        assert (
-            error(generated_logits(model, inputs.input_ids, inputs.attention_mask), expected) < 2e-3
-        )
-    finally:
-        torch.set_float32_matmul_precision("highest")
+    # Real activations have outliers, which are what is hard for narrow operands.
+    assert error(generated_logits(model, inputs.input_ids, inputs.attention_mask), expected) < 2e-3

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import solkern
+from conftest import IS_SIMULATED
 from formulas import (
+    CALLS,
     delta_inputs,
     delta_rule,
     draw,
@@ -116,21 +118,45 @@ def test_mla_decode_and_its_merge_follow_softmax(base):
     assert error(total[0], lse[0] + math.log(2, base)) < 1e-5
 
 
-def test_gated_mlp_follows_torchs_precision(device):
+def test_gated_mlp_follows_torchs_precision(uses_cuda):
     x, gate, up, down = inputs = tuple(t.repeat(*[4] * t.ndim) for t in mlp_inputs(torch.float32))
     bias = torch.randn(128)
     expected = F.linear(F.gelu(F.linear(x, gate)) * F.linear(x, up), down, bias)
     options = {"down_bias": bias, "activation": "gelu"}
     high = solkern.gated_mlp(*inputs, **options, precision="high")
     assert error(high, expected) < 2e-3
-    assert error(solkern.gated_mlp(*inputs, **options), expected) < (
-        1e-5 if device == "cpu" else 2e-3
-    )
+    assert error(solkern.gated_mlp(*inputs, **options), expected) < (2e-3 if uses_cuda else 1e-5)
     torch.set_float32_matmul_precision("high")
-    try:
-        assert torch.equal(solkern.gated_mlp(*inputs, **options), high)
-    finally:
-        torch.set_float32_matmul_precision("highest")
+    assert torch.equal(solkern.gated_mlp(*inputs, **options), high)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "torchs", "asked", "passed"),
+    [
+        (torch.float32, "highest", None, None),
+        (torch.float32, "high", None, "high"),
+        (torch.float32, "medium", None, "high"),
+        (torch.float32, "high", "highest", "highest"),
+        (torch.bfloat16, "highest", None, None),
+        (torch.bfloat16, "high", None, None),
+        (torch.bfloat16, "high", "highest", "highest"),
+    ],
+)
+def test_an_unset_precision_is_not_highest(dtype, torchs, asked, passed, monkeypatch):
+    seen = []
+    monkeypatch.setattr(solkern._core, "gated_mlp", lambda precision, **_: seen.append(precision))
+    torch.set_float32_matmul_precision(torchs)
+    solkern.gated_mlp(*mlp_inputs(dtype), precision=asked)
+    assert seen == [passed]
+
+
+if IS_SIMULATED:
+
+    @pytest.mark.parametrize(("call", "make_inputs"), CALLS.values(), ids=CALLS)
+    def test_each_function_launches_a_simulated_kernel(call, make_inputs):
+        solkern._core.take_simulated_launches()
+        call(*make_inputs())
+        assert solkern._core.take_simulated_launches()
 
 
 @pytest.mark.parametrize(

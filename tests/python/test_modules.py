@@ -1,3 +1,4 @@
+import contextlib
 import copy
 
 import pytest
@@ -26,7 +27,7 @@ def test_a_packed_mlp_follows_its_source(kind, device):
 
 
 @pytest.mark.parametrize("activation", ["geglu", "swiglu"])
-def test_a_packed_block_follows_its_source(activation, device):
+def test_a_packed_block_follows_its_source(activation, uses_cuda):
     source = diffusion_block(activation_fn=activation, attention_bias=True)
     inputs = block_inputs() | {
         "attention_mask": torch.randn(2, 1, 50),
@@ -35,10 +36,48 @@ def test_a_packed_block_follows_its_source(activation, device):
     packed = solkern.TransformerBlock.from_diffusers(source)
     with Recorder() as recorder:
         actual = packed(**inputs)
-    assert error(actual, source(**inputs)) < (1e-5 if device == "cpu" else 2e-3)
+    assert error(actual, source(**inputs)) < (2e-3 if uses_cuda else 1e-5)
     assert list(packed.state_dict()) == list(source.state_dict())
     assert torch.equal(torch.compile(packed, fullgraph=True, backend="aot_eager")(**inputs), actual)
     assert set(torch.library.opcheck(*recorder.calls[-1]).values()) == {"SUCCESS"}
+
+
+def test_a_packed_module_follows_a_fused_optimizer():
+    source, x = language_model("llama").model.layers[0].mlp, torch.randn(5, 64)
+    packed = solkern.GatedMLP.from_module(source)
+    before = packed(x)
+    for parameter in source.parameters():
+        parameter.grad = torch.randn_like(parameter)
+    torch.optim.AdamW(source.parameters(), lr=0.1, fused=True).step()
+    assert error(before, source(x)) > 0.1
+    assert error(packed(x), source(x)) < 1e-5
+
+
+def test_a_packed_mlp_refuses_another_activation():
+    packed = solkern.GatedMLP.from_module(language_model("llama").model.layers[0].mlp)
+    packed.act_fn = torch.nn.ReLU()
+    with pytest.raises(ValueError, match="act_fn has changed"):
+        packed(torch.randn(5, 64))
+
+
+def test_packing_in_a_capture_says_to_call_once_before(device, monkeypatch):
+    @contextlib.contextmanager
+    def capturing():
+        if device == "cuda":
+            with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                yield
+        else:
+            with monkeypatch.context() as patch:
+                patch.setattr(solkern._runtime, "is_capturing", lambda tensor: True)
+                yield
+
+    packed = solkern.GatedMLP.from_module(language_model("llama").model.layers[0].mlp)
+    x = torch.randn(5, 64)
+    with capturing(), pytest.raises(RuntimeError, match="once before the capture"):
+        packed(x)
+    packed(x)
+    with capturing():
+        assert packed(x).shape == x.shape
 
 
 def test_other_modules_are_refused():

@@ -3,6 +3,7 @@ import time
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import solkern
@@ -79,6 +80,51 @@ def test_a_gradient_is_an_error(call, make_inputs):
     inputs[1].requires_grad_()
     with torch.enable_grad(), pytest.raises(RuntimeError, match="is for inference"):
         ask()
+
+
+@each_call
+def test_a_forward_derivative_is_an_error(call, make_inputs):
+    first, second, *others = make_inputs()
+    tangent = torch.ones_like(second)
+    with pytest.raises(RuntimeError, match="is for inference"):
+        torch.func.jvp(lambda dual: call(first, dual, *others), (second,), (tangent,))
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="is for inference"):
+        call(first, forward_ad.make_dual(second, tangent), *others)
+
+
+def test_func_grad_is_an_error():
+    x, *weights = mlp_inputs()
+    with pytest.raises(RuntimeError, match="is for inference"):
+        torch.func.grad(lambda x: solkern.gated_mlp(x, *weights).sum())(x)
+
+
+RELEASED_SCHEMAS = [
+    "solkern::gated_delta_rule(Tensor q, Tensor k, Tensor v, Tensor? cu_seqlens, bool keep_state,"
+    " Tensor g, Tensor beta, float? scale, bool l2_norm, Tensor? initial_state) -> (Tensor, "
+    "Tensor)",
+    "solkern::ssd_diagonal(Tensor x, Tensor a, Tensor b, Tensor c) -> Tensor",
+    "solkern::ssd_scan(Tensor x, Tensor dt, Tensor a, Tensor b, Tensor c, Tensor? d, Tensor? z, "
+    "Tensor? dt_bias, bool dt_softplus, float dt_min, float dt_max, Tensor? seq_idx, Tensor? "
+    "cu_seqlens, Tensor? initial_state, bool keep_state) -> (Tensor, Tensor)",
+    "solkern::ssd_step(Tensor x, Tensor dt, Tensor a, Tensor b, Tensor c, Tensor? d, Tensor? z, "
+    "Tensor? dt_bias, bool dt_softplus, Tensor? state_indices, Tensor(a!) state) -> Tensor",
+    "solkern::mla_decode(Tensor q_nope, Tensor q_pe, Tensor ckv_cache, Tensor kpe_cache, Tensor "
+    "kv_indptr, Tensor kv_indices, Tensor? kv_lens, float sm_scale, bool natural_lse) -> (Tensor,"
+    " Tensor)",
+    "solkern::merge_attention(Tensor outs, Tensor lses, bool natural_lse) -> (Tensor, Tensor)",
+    "solkern::gated_mlp(Tensor x, Tensor[] weights, Tensor?[] biases, str activation, str? "
+    "precision, int packed) -> Tensor",
+    "solkern::transformer_block(Tensor x, Tensor context, Tensor[] weights, Tensor?[] biases, "
+    "Tensor?[] norms, int[] heads, Tensor?[] key_masks, str activation, float norm_eps, str? "
+    "precision, int packed) -> Tensor",
+]
+
+
+def test_the_released_schemas_are_kept():
+    """Exported programs name the ops and their arguments."""
+    for schema in map(torch._C.parse_schema, RELEASED_SCHEMAS):
+        op = getattr(torch.ops.solkern, schema.name.removeprefix("solkern::")).default
+        assert op._schema.is_backward_compatible_with(schema), schema
 
 
 def test_parameters_need_no_no_grad():

@@ -1,8 +1,9 @@
 """One adapter for each kind of layer that `accelerate` knows."""
 
 from .adapter import Adapter
-from .feed_forward import BlockAdapter, MlpAdapter
+from .installation import install, uninstall
 from .latent_attention import LatentAttentionAdapter
+from .products import BlockAdapter, MlpAdapter
 from .recurrent import DeltaRuleAdapter, Mamba2Adapter
 
 ADAPTERS: tuple[type[Adapter], ...] = (
@@ -12,4 +13,4 @@ ADAPTERS: tuple[type[Adapter], ...] = (
     MlpAdapter,
     BlockAdapter,
 )
-__all__ = ["ADAPTERS", "Adapter"]
+__all__ = ["ADAPTERS", "install", "uninstall"]

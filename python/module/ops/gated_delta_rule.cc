@@ -1,0 +1,38 @@
+#include "solkern/gated_delta_rule.h"
+
+#include <nanobind/stl/optional.h>
+
+#include "../call.h"
+
+namespace solkern::python {
+namespace {
+
+void call_gated_delta_rule(const TorchTensor& q, const TorchTensor& k, const TorchTensor& v,
+                           const TorchTensor& g, const TorchTensor& beta,
+                           std::optional<float> scale, bool l2_norm, const TorchTensor& cu_seqlens,
+                           const TorchTensor& initial_state, const TorchTensor& output,
+                           const TorchTensor& final_state) {
+  Call call(output);
+  call.run(gated_delta_rule, gated_delta_rule_workspace_size,
+           {.q = call.view(q),
+            .k = call.view(k),
+            .v = call.view(v),
+            .g = call.view(g),
+            .beta = call.view(beta),
+            .scale = scale,
+            .l2_norm = l2_norm,
+            .cu_seqlens = call.view(cu_seqlens),
+            .initial_state = call.view(initial_state),
+            .output = call.view(output),
+            .final_state = call.view(final_state)});
+}
+
+const Binding kGatedDeltaRuleBinding([](nb::module_& module) {
+  module.def("gated_delta_rule", call_gated_delta_rule, nb::kw_only(), nullable("q"), nullable("k"),
+             nullable("v"), nullable("g"), nullable("beta"), nullable("scale"), nb::arg("l2_norm"),
+             nullable("cu_seqlens"), nullable("initial_state"), nullable("output"),
+             nullable("final_state"));
+});
+
+}  // namespace
+}  // namespace solkern::python
