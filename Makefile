@@ -7,6 +7,9 @@ CTEST = ctest --preset $(1) --parallel $(JOBS)
 
 SOURCES = git ls-files -co --exclude-standard '*.cc' '*.h' '*.cu' '*.cuh' '*.inc'
 VENV = build/venv
+# Without cached bytecode, each process that a test starts compiles torch again.
+PYTEST = PYTHONPATH='$(CURDIR)/build/$(1)' PYTHONPYCACHEPREFIX='$(CURDIR)/build/pycache' \
+         PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # The bundle's wheel uses the stable ABI of Python 3.12, so that or a later one must build it.
 WHEEL_PYTHON ?= python3.12
 
@@ -29,7 +32,7 @@ test: $(VENV)/ready
 	$(call CONFIGURE,test)
 	$(call BUILD,test)
 	$(call CTEST,test)
-	PYTHONPATH='$(CURDIR)/build/python' $(VENV)/bin/pytest
+	$(call PYTEST,python)
 
 sim: $(VENV)/ready
 	$(call CONFIGURE,sim)
@@ -39,6 +42,8 @@ test-sim: $(VENV)/ready
 	$(call CONFIGURE,sim)
 	$(call BUILD,test-sim)
 	$(call CTEST,test-sim)
+	PTXSIM_ARCH=$${PTXSIM_ARCH:-sm_90a} $(call PYTEST,python-sim) \
+	    $(addprefix tests/python/,test_functions.py test_modules.py test_runtime.py)
 
 test-slow: test-sim
 	$(call CTEST,slow)
