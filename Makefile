@@ -64,9 +64,9 @@ build/wheel-venv/ready:
 gpu-bundle: build/wheel-venv/ready
 	rm -rf build-gpu/wheels
 	$(<D)/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir build-gpu/wheels \
-	    -Cbuild-dir=build-gpu -Ccmake.define.SOLKERN_BUILD_TESTS=ON \
-	    -Cbuild.targets='_core;solkern_tests'
-	$(<D)/bin/pip download --quiet --no-deps --dest build-gpu/wheels fla-core einops
+	    -Cbuild-dir=build-gpu -Ccmake.define.SOLKERN_BUILD_TESTS=ON -Ccmake.define.SOLKERN_GPUS=all \
+	    -Cbuild.targets='_core;solkern_command;solkern_tests'
+	$(<D)/bin/pip download --quiet --no-deps --dest build-gpu/wheels fla-core einops packaging
 	tools/gpu_bundle/assemble build-gpu/solkern build-gpu/tests/solkern_tests build/gpu-bundle \
 	    build-gpu/wheels/*.whl
 

@@ -1,5 +1,6 @@
-"""Who solkern is timed against, for each problem and device."""
+"""Who solkern is timed against, for each problem of the benchmark and each device."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -50,7 +51,7 @@ def _compiled(form: Solver) -> Solver:
     return torch.compile(form, dynamic=False)
 
 
-def _flashinfer(inputs: Inputs) -> Solver:
+def flashinfer_mla(inputs: Inputs) -> Solver:
     """It plans on the host, which is not timed."""
     import flashinfer
 
@@ -58,8 +59,11 @@ def _flashinfer(inputs: Inputs) -> Solver:
     wrapper = flashinfer.mla.BatchMLAPagedAttentionWrapper(workspace)
     starts, q = inputs["kv_indptr"], inputs["q_nope"]
     queries = torch.arange(len(starts), dtype=torch.int32, device="cuda")
-    sizes = (q.shape[1], 512, 64, 1, False, inputs["sm_scale"], q.dtype, q.dtype)
-    wrapper.plan(queries, starts, inputs["kv_indices"], starts.diff(), *sizes)
+    lengths, page_size = inputs.get("kv_lens", starts.diff()), inputs["ckv_cache"].shape[1]
+    sizes = (q.shape[1], 512, 64, page_size, False, inputs["sm_scale"], q.dtype, q.dtype)
+    # Newer releases choose a kernel when they plan, and must know by then that the LSE is wanted.
+    lse = {"lse_mode": "base2"} if "lse_mode" in inspect.signature(wrapper.plan).parameters else {}
+    wrapper.plan(queries, starts, inputs["kv_indices"], lengths, *sizes, **lse)
     return lambda **t: wrapper.run(
         t["q_nope"], t["q_pe"], t["ckv_cache"], t["kpe_cache"], return_lse=True
     )
@@ -72,7 +76,7 @@ def peers_of(problem: str, inputs: Inputs, on_gpu: bool, compiles: bool) -> Peer
         if compiles and "fused" not in name:
             peers[f"compiled, {name}"] = partial(_compiled, form)
     if on_gpu and problem == "mla_decode":
-        peers["FlashInfer"] = partial(_flashinfer, inputs)
+        peers["FlashInfer"] = partial(flashinfer_mla, inputs)
     return peers
 
 

@@ -1,7 +1,8 @@
-"""The five problems in well-written eager PyTorch. Their inputs have the benchmark's names."""
+"""Both suites' problems in well-written eager PyTorch, with the problems' names for inputs."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 CHUNK = 64
+SCAN_CHUNK = 128
 
 
 def _lower_decay(sums: Tensor) -> Tensor:
@@ -26,7 +28,8 @@ def gated_delta_rule(
     scale: float,
     dtype: torch.dtype = torch.float32,
     as_models: bool = False,
-) -> tuple[Tensor]:
+    with_state: bool = False,
+) -> tuple[Tensor, ...]:
     """Products are in `dtype`, and those of Q and K are shared by a key head's value heads."""
     batch, heads, tokens, size = value.shape
     key_heads = key.shape[1]
@@ -59,10 +62,32 @@ def gated_delta_rule(
         recalled, read = (both[:, :, :, n] @ state.to(dtype)).chunk(2, dim=-2)
         u = inverse[:, :, :, n] @ (v[:, :, :, n] - since[:, :, :, n] * recalled)
         outputs.append(since[:, :, :, n] * read + scores[:, :, :, n] @ u)
-        if n + 1 < v.shape[3]:
+        if with_state or n + 1 < v.shape[3]:
             state = since[:, :, :, n, -1:] * state + k[:, :, :, n].mT @ (until[:, :, :, n] * u)
     output = torch.cat(outputs, dim=-2).flatten(1, 2)[:, :, :tokens].transpose(1, 2)
-    return (output.to(value.dtype, memory_format=torch.contiguous_format),)
+    output = output.to(value.dtype, memory_format=torch.contiguous_format)
+    return (output, state.flatten(1, 2)) if with_state else (output,)
+
+
+def delta_rule_of_models(dtype: torch.dtype = torch.float32, **t: Tensor) -> tuple[Tensor, ...]:
+    q, k, v, g, beta = (t[name].transpose(1, 2) for name in ("q", "k", "v", "g", "beta"))
+    scale = q.shape[-1] ** -0.5
+    return gated_delta_rule(q, k, v, g, beta, scale, dtype, as_models=True, with_state=True)
+
+
+def delta_step(
+    q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, initial_state: Tensor
+) -> tuple[Tensor, Tensor]:
+    def as_columns(rows: Tensor) -> Tensor:
+        rows = rows[:, 0].float()
+        rows = rows * (rows.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
+        return rows.repeat_interleave(v.shape[2] // k.shape[2], dim=1)[..., None]
+
+    query, key = as_columns(q) * q.shape[-1] ** -0.5, as_columns(k)
+    state = initial_state * g[:, 0, :, None, None].exp()
+    update = beta[:, 0, :, None] * (v[:, 0] - (key * state).sum(-2))
+    state = state + key * update[:, :, None]
+    return (query * state).sum(-2)[:, None].to(v.dtype), state
 
 
 def ssd_diagonal(
@@ -79,6 +104,38 @@ def ssd_diagonal(
     scores = (gram[:, :, :, None] * decay).flatten(2, 3).to(dtype)
     y = scores @ hidden_states.transpose(2, 3).to(dtype)
     return (y.transpose(2, 3).to(hidden_states.dtype, memory_format=torch.contiguous_format),)
+
+
+def ssd_scan(dtype: torch.dtype = torch.float32, **t: Tensor) -> tuple[Tensor, Tensor]:
+    """For one group. The chunks' states meet in one product, so there is no loop to unroll."""
+    tokens = t["x"].shape[1]
+
+    def chunked(tensor: Tensor) -> Tensor:  # To [batch, heads, chunks, tokens, columns]
+        padded = F.pad(tensor.transpose(1, 2), (0, 0, 0, -tokens % SCAN_CHUNK))
+        return padded.unflatten(2, (-1, SCAN_CHUNK))
+
+    dt = chunked(F.softplus(t["dt"].float() + t["dt_bias"])[..., None])
+    x, b, c = (chunked(t[name]).to(dtype) for name in ("x", "b", "c"))
+    sums = (dt * t["a"][:, None, None, None]).cumsum(-2)
+    y = ((c @ b.mT) * _lower_decay(sums[..., 0]) * dt.mT).to(dtype) @ x
+
+    added = (x * (dt * (sums[..., -1:, :] - sums).exp())).to(dtype).mT @ b
+    after = _lower_decay(sums[..., -1, 0].cumsum(-1)) @ added.flatten(-2).float()
+    before = F.pad(after, (0, 0, 1, -1)).view_as(added).to(dtype)
+    y = y + sums.exp() * (c @ before.mT) + t["d"].float()[:, None, None, None] * x
+    output = y.flatten(2, 3)[:, :, :tokens].transpose(1, 2)
+    return (
+        output.to(t["x"].dtype, memory_format=torch.contiguous_format),
+        after.view_as(added)[:, :, -1],
+    )
+
+
+def ssd_step(**t: Tensor) -> tuple[Tensor, Tensor]:
+    """For one group."""
+    x, b, c = t["x"][:, 0].float(), t["b"].float(), t["c"].float()
+    dt = F.softplus(t["dt"][:, 0].float() + t["dt_bias"])[..., None]
+    state = t["initial_state"] * (dt * t["a"][:, None]).exp()[..., None] + (dt * x)[..., None] * b
+    return ((state * c).sum(-1) + t["d"][:, None] * x)[:, None].to(t["x"].dtype), state
 
 
 def attend(
@@ -126,6 +183,18 @@ def mla_decode_padded(longest: int, **t: Any) -> tuple[Tensor, Tensor]:
     return (logits.softmax(-1) @ latent).to(t["q_nope"].dtype), logits.logsumexp(-1) / math.log(2)
 
 
+def mla_decode_paged(dtype: torch.dtype = torch.float32, **t: Any) -> tuple[Tensor, Tensor]:
+    """For sequences with equally many pages. Operands are in `dtype`, and logits in float32."""
+    pages = t["kv_indices"].view(len(t["kv_lens"]), -1)
+    latent, rotary = (t[name][pages].flatten(1, 2).to(dtype) for name in ("ckv_cache", "kpe_cache"))
+    product = torch.bmm if dtype == torch.float32 else partial(torch.bmm, out_dtype=torch.float32)
+    logits = product(t["q_nope"].to(dtype), latent.mT) + product(t["q_pe"].to(dtype), rotary.mT)
+    is_past_end = torch.arange(latent.shape[1], device=pages.device) >= t["kv_lens"][:, None, None]
+    logits = (t["sm_scale"] * logits).masked_fill(is_past_end, -math.inf)
+    output = logits.softmax(-1).to(dtype) @ latent
+    return output.to(t["q_nope"].dtype), logits.logsumexp(-1) / math.log(2)
+
+
 # As an op of its own, since torch.compile would otherwise want the weights packed beforehand.
 @torch.library.custom_op("peers::onednn_linear", mutates_args=())
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -167,7 +236,11 @@ def gated_mlp_fused(
 
 
 def transformer_block(
-    linear: Linear = F.linear, attention_dtype: torch.dtype = torch.float32, **t: Any
+    linear: Linear = F.linear,
+    attention_dtype: torch.dtype = torch.float32,
+    head_size: int = 24,
+    gelu: str = "tanh",
+    **t: Any,
 ) -> tuple[Tensor]:
     def norm(x: Tensor, n: int) -> Tensor:
         return F.layer_norm(
@@ -178,11 +251,11 @@ def transformer_block(
         q, k, v = (
             linear(rows, t[f"attn{n}_to_{name}_weight"], None)
             .to(attention_dtype)
-            .unflatten(-1, (-1, 24))
+            .unflatten(-1, (-1, head_size))
             .transpose(1, 2)
             for name, rows in (("q", x), ("k", source), ("v", source))
         )
-        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2).float()
+        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2).to(x.dtype)
         return linear(mixed, t[f"attn{n}_to_out_weight"], t[f"attn{n}_to_out_bias"])
 
     x = t["hidden_states"]
@@ -192,7 +265,5 @@ def transformer_block(
     up, gate = linear(norm(x, 3), t["ff_linear1_weight"], t["ff_linear1_bias"]).chunk(2, dim=-1)
     return (
         x
-        + linear(
-            up * F.gelu(gate, approximate="tanh"), t["ff_linear2_weight"], t["ff_linear2_bias"]
-        ),
+        + linear(up * F.gelu(gate, approximate=gelu), t["ff_linear2_weight"], t["ff_linear2_bias"]),
     )

@@ -22,7 +22,8 @@ def parse_case(text: str) -> dict[str, int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("problems", nargs="*", metavar="PROBLEM", help="default: all five, or with --models none")
+    add("problems", nargs="*", metavar="PROBLEM", help="default: all, or with --models none")
+    add("--suite", choices=["benchmark", "serving"], default="benchmark")
     add("--all", action="store_true", help="the whole suite, not three quick cases")
     add("--case", type=parse_case, action="append", metavar="AXIS=VALUE,...", help="another size")
     add(
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         help="also write the results, for solkern bench --baseline",
     )
     arguments = parser.parse_args()
-    known = solkern._core.problem_names()
+    known = solkern._core.problem_names(arguments.suite)
     if unknown := set(arguments.problems) - set(known):
         parser.error(f"unknown problem {unknown.pop()!r}; the problems are {', '.join(known)}")
     if arguments.device == "cuda" and not torch.cuda.is_available():
@@ -51,8 +52,11 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def versions() -> dict[str, str]:
-    names = ("torch", "transformers", "diffusers", "fla-core", "flashinfer-python")
-    installed = {package.name: package.version for package in importlib.metadata.distributions()}
+    names = ("torch", "transformers", "diffusers", "fla-core", "flashinfer-python", "mamba-ssm")
+    installed = {
+        package.name.replace("_", "-"): package.version
+        for package in importlib.metadata.distributions()
+    }
     return {"solkern": solkern.__version__} | {
         name: installed[name] for name in names if name in installed
     }
@@ -77,14 +81,13 @@ def print_row(name: str, record: dict[str, Any]) -> None:
 
 def time_problem(problem: str, arguments: argparse.Namespace, timer: Timer) -> dict[str, Any]:
     print(problem)
-    suite = solkern._core.problem_cases(problem, arguments.all)
+    suite, compiles = arguments.suite, not arguments.no_compile
+    chosen = solkern._core.problem_cases(problem, arguments.all and not arguments.case, suite)
     if arguments.case:
-        suite = [solkern._core.problem_cases(problem, False)[0] | sizes for sizes in arguments.case]
+        chosen = [chosen[0] | sizes for sizes in arguments.case]
     cases = []
-    for sizes in suite:
-        cases.append(
-            races.time_case(problem, sizes, arguments.device, not arguments.no_compile, timer)
-        )
+    for sizes in chosen:
+        cases.append(races.time_case(problem, sizes, arguments.device, compiles, timer, suite))
         print_row(",".join(f"{axis}={size}" for axis, size in sizes.items()), cases[-1])
     record = races.suite_record(problem, cases)
     if record["ratio"] is not None:
@@ -97,6 +100,7 @@ def main() -> int:
     on_gpu = arguments.device == "cuda"
     timer = Timer(arguments.device, arguments.seconds)
     results: dict[str, Any] = {
+        "suite": arguments.suite,
         "device": arguments.device,
         "hardware": torch.cuda.get_device_name()
         if on_gpu

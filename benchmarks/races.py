@@ -10,6 +10,7 @@ from torch import Tensor
 
 import contenders
 import eager
+import serving_contenders
 import solkern
 from timing import Call, Timer
 
@@ -87,10 +88,15 @@ def _mlp_at_highest(
 
 
 def time_case(
-    problem: str, sizes: dict[str, int], device: str, compiles: bool, timer: Timer
+    problem: str,
+    sizes: dict[str, int],
+    device: str,
+    compiles: bool,
+    timer: Timer,
+    suite: str = "benchmark",
 ) -> Record:
     torch.compiler.reset()
-    case = solkern._core.GeneratedCase(problem, sizes)
+    case = solkern._core.GeneratedCase(problem, sizes, suite)
     inputs: contenders.Inputs = {
         name: t.to(device) if t.ndim else t.item() for name, t in case.inputs.items()
     }
@@ -98,15 +104,24 @@ def time_case(
     def prepared(prepare: Callable[[], contenders.Solver]) -> Call:
         return partial(prepare(), **inputs)
 
-    peers = contenders.peers_of(problem, inputs, device == "cuda", compiles)
+    at_highest = None
+    if suite == "serving":  # solkern's steps update the state in place.
+        own_state = {name: inputs[name].clone() for name in inputs.keys() & {"initial_state"}}
+        ours: Call = partial(solkern._core.run_problem, problem, inputs | own_state, suite)
+        peers = serving_contenders.peers_of(problem, inputs, device == "cuda", compiles)
+    else:
+        ours = partial(solkern.problems.run, problem, **inputs)
+        peers = contenders.peers_of(problem, inputs, device == "cuda", compiles)
+        if (problem, device) == ("gated_mlp", "cpu"):
+            at_highest = partial(_mlp_at_highest, **inputs)
     record = {"axes": sizes} | _race(
-        partial(solkern.problems.run, problem, **inputs),
+        ours,
         {name: partial(prepared, prepare) for name, prepare in peers.items()},
         lambda outputs: case.failure([output.cpu() for output in outputs]),
         timer,
-        partial(_mlp_at_highest, **inputs) if (problem, device) == ("gated_mlp", "cpu") else None,
+        at_highest,
     )
-    if problem == "gated_delta_rule":
+    if (suite, problem) == ("benchmark", "gated_delta_rule"):
         record["models_variant"] = _race_models_variant(inputs, timer)
     return record
 

@@ -24,7 +24,7 @@ void DeviceOptions::add_to(CLI::App& command) {
 
 Context DeviceOptions::make_context() const {
   if (threads_ > 0) omp_set_num_threads(threads_);  // For the reference and the inputs too.
-  const bool is_cuda = device_.empty() ? cuda_problem().empty() : device_ == "cuda";
+  const bool is_cuda = device_.empty() ? cuda_problem(tuning_table_).empty() : device_ == "cuda";
   if (!is_cuda && !config_.empty())
     fail_argument("--config is for the CUDA kernels, not the CPU's");
   if (!is_cuda && !tuning_table_.empty())
@@ -42,9 +42,9 @@ Context DeviceOptions::make_cuda_context(std::string_view command) const {
   return on_cuda.make_context();
 }
 
-std::string cuda_problem() {
+std::string cuda_problem(const std::string& tuning_table) {
   try {
-    Context::cuda();
+    Context::cuda(0, nullptr, {tuning_table});
     return {};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::system) throw;

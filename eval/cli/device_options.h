@@ -12,7 +12,7 @@ class DeviceOptions {
  public:
   void add_to(CLI::App& command);
   Context make_context() const;
-  // For a command that is of no use on a CPU.
+  // Refuses --device cpu, in the name of `command`.
   Context make_cuda_context(std::string_view command) const;
   const std::string& tuning_table() const { return tuning_table_; }
 
@@ -23,8 +23,8 @@ class DeviceOptions {
   int threads_ = 0;
 };
 
-// Why CUDA cannot be used, or nothing.
-std::string cuda_problem();
+// Why CUDA cannot be used, or nothing. A bad tuning table is no such reason, and throws.
+std::string cuda_problem(const std::string& tuning_table = {});
 
 // "AMD EPYC, avx2, 8 threads", or "NVIDIA H100, sm_90"
 std::string describe(const Context& context);

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "cli/commands.h"
 #include "cli/device_options.h"
 #include "core/fail.h"
@@ -34,8 +37,10 @@ std::vector<cuda::TuningTable> tables_for(const solution::Target& target, std::s
       tables.push_back(cuda::TuningTable::parse(text, "built in"));
     return tables;
   }
-  const cuda::TuningTable& table = tables.emplace_back(cuda::TuningTable::read(path));
-  if (target.hardware == "B200" && !table.device.ends_with(" B200")) {
+  cuda::TuningTable& table = tables.emplace_back(cuda::TuningTable::read(path));
+  for (cuda::TuningTable::Row& row : table.rows) row.comment.clear();  // It may hold any bytes.
+  const bool is_rehearsal = table.device == "ptxsim (as a B200)";
+  if (target.hardware == "B200" && !table.device.ends_with(" B200") && !is_rehearsal) {
     fail_argument("the tuning table {:?} is for {:?}, and the target is a B200", path,
                   table.device);
   }
@@ -50,8 +55,8 @@ std::vector<cuda::TuningTable> tables_for(const solution::Target& target, std::s
 void export_solution(const ExportOptions& options) {
   const eval::Problem& problem = eval::find_problem(options.problem);
   const solution::Target target = target_named(options.target);
-  const std::string json =
-      solution_json(problem, target, options.author, tables_for(target, options.tuning_table));
+  const std::vector<cuda::TuningTable> tables = tables_for(target, options.tuning_table);
+  const std::string json = solution_json(problem, target, options.author, tables);
   eval::AtomicFile file(options.output);
   file.write(json.data(), json.size());
   file.commit();
@@ -59,6 +64,12 @@ void export_solution(const ExportOptions& options) {
              target.capability != 0 ? fmt::format("sm_{}", target.capability)
                                     : "the builder's GPU, with mma.sync alone as none is here,",
              options.output);
+  for (const cuda::TuningTable& table : tables) {
+    const auto rows = std::count_if(table.rows.begin(), table.rows.end(),
+                                    [&](const auto& row) { return row.op == problem.name; });
+    fmt::print("with {} tuned size{}, for use on {:?} only\n", rows, rows == 1 ? "" : "s",
+               table.device);
+  }
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ void add_runs_compare_command(CLI::App& runs, ExitStatus& status) {
                                           status = compare_runs(store, *options, as_json);
                                         });
   add_run_argument(command, options->run);
-  // Not read as optionals, for which an unset shell variable would switch the check off.
+  // CLI11 reads an empty argument as an absent optional, so an unset shell variable would switch
+  // the check off. Plain values refuse it.
   command.add_option_function<std::string>(
       "OTHER", [options](const std::string& prefix) { options->other = prefix; },
       "Another run (default: the first in RUN's group)");

@@ -16,7 +16,7 @@ class ProblemOptions {
 
   eval::Suite suite() const { return eval::find_suite(suite_); }
   bool are_named() const { return !names_.empty(); }
-  // No names means all of the suite's.
+  // With no name given, every problem of the suite.
   std::vector<const eval::Problem*> select() const;
 
  private:
@@ -39,7 +39,7 @@ struct Selection {
   void require_feasible(const Context& context) const;
 };
 
-// Those, and --all, --case and --seed
+// PROBLEM..., --suite, --all, --case and --seed
 class CaseOptions {
  public:
   void add_to(CLI::App& command);

@@ -23,7 +23,7 @@ class StoreOption {
 using StoreAction = std::function<void(records::Store&, bool as_json)>;
 
 // Adds a subcommand of `runs` with --store and --json. After the action, it warns of each damaged
-// file that the action passed over.
+// file that the action skipped.
 CLI::App& add_store_command(CLI::App& runs, const char* name, const char* description,
                             const StoreAction& action);
 

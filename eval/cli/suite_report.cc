@@ -21,7 +21,7 @@ const char* verdict(bool passed) { return passed ? "pass" : "FAIL"; }
 
 bool is_sampled(const Comparison& output) { return output.compared_rows < output.rows; }
 
-// Whether the time without holding the stream is worth a reader's attention.
+// Whether the time without holding the stream is worth a reader's attention. A simulator's is not.
 bool differs(double unheld_us, double latency_us) {
   return std::abs(unheld_us / latency_us - 1) > 0.05;
 }
@@ -206,7 +206,7 @@ void print_table_row(const Problem& problem, const CaseResult& result) {
   if (const std::optional<Timing>& timing = result.timing) {
     fmt::print(" {:>10} {:>6.1f}% {:>6.2f}  {:<7}", duration_text(timing->latency_us()),
                100 * timing->spread(), timing->limit_share(), timing->bound());
-    if (differs(unheld_or_held_us(*timing), timing->latency_us())) {
+    if (!result.bound && differs(unheld_or_held_us(*timing), timing->latency_us())) {
       fmt::print("  {} unheld", duration_text(unheld_or_held_us(*timing)));
     }
     if (result.score) fmt::print("  SOL {:.3f}", result.score->sol_score());
@@ -238,7 +238,8 @@ void print_summary(const std::vector<SuiteResult>& suites, bool timed) {
       fmt::print(" {:>10} {:>6.2f}", duration_text(*latency),
                  suite.mean(&Timing::limit_share).value_or(0));
       const double unheld = suite.mean(unheld_or_held_us).value_or(0);
-      if (differs(unheld, *latency)) fmt::print("  {} unheld", duration_text(unheld));
+      if (!suite.bound() && differs(unheld, *latency))
+        fmt::print("  {} unheld", duration_text(unheld));
       if (const std::optional<SuiteBound> bound = suite.bound()) {
         fmt::print("  {}", bound->text());
       } else if (!suite.score() && clock_range(suite).first > 0) {

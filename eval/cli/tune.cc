@@ -1,10 +1,11 @@
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "cli/commands.h"
 #include "cli/device_options.h"
 #include "cli/progress_line.h"
 #include "cli/selection.h"
-#include "core/fail.h"
 #include "io/atomic_file.h"
 #include "problems/gpu.h"
 #include "tuning/tune_case.h"
@@ -18,21 +19,10 @@ struct TuneOptions {
   std::string output;
 };
 
-void print_tuned_case(const std::string& heading, const eval::TunedCase& tuned) {
-  const eval::SearchResult& search = tuned.search;
-  if (search.has_right_plan) {
-    fmt::print("{}: {} of {} plans ({})\n", heading,
-               search.settings.empty() ? "the default" : search.settings, search.measured_plans,
-               tuned.row.comment);
-  } else {
-    fmt::print("{}: none of {} plans is right\n", heading, search.measured_plans);
-  }
-  for (const eval::DroppedPlan& dropped : search.dropped)
-    fmt::print("  DROPPED {}: {}\n", dropped.settings, dropped.cause);
-  std::fflush(stdout);
-}
+using Row = cuda::TuningTable::Row;
 
-void put_row(cuda::TuningTable& table, const cuda::TuningTable::Row& row) {
+// It replaces any row for the same call. Each op's rows stay together.
+void put_row(cuda::TuningTable& table, const Row& row) {
   std::erase_if(table.rows, [&](const auto& earlier) { return earlier.has_same_call(row); });
   const auto is_later_op = [&](const auto& other) { return other.op > row.op; };
   table.rows.insert(std::find_if(table.rows.begin(), table.rows.end(), is_later_op), row);
@@ -40,6 +30,8 @@ void put_row(cuda::TuningTable& table, const cuda::TuningTable::Row& row) {
 
 ExitStatus tune(const TuneOptions& options) {
   const Selection selection = options.cases.select();
+  // The search follows no table, and the one named there may be the outdated one to replace.
+  unsetenv("SOLKERN_TUNING_TABLE");
   Context context = options.device.make_cuda_context("tune");
   selection.require_feasible(context);
   static_cast<void>(eval::AtomicFile(options.output));  // A bad path fails before the work.
@@ -51,22 +43,27 @@ ExitStatus tune(const TuneOptions& options) {
   if (eval::is_simulated(context))
     fmt::print("SIMULATED: a rehearsal. The choices say nothing about a GPU.\n");
 
-  size_t started = 0;
+  std::vector<Row> calls;
   bool all_were_right = true;
   for (const SelectedProblem& selected : selection.problems) {
     const eval::Problem& problem = *selected.problem;
     for (const eval::Case& which : selected.cases) {
-      const std::string count = fmt::format("[{}/{}]", ++started, selection.case_count());
-      std::optional<ProgressLine> progress;
-      const eval::TunedCase tuned = tune_case(
-          context, problem, which, selection.seed, *timer, [&](const std::string& settings) {
-            progress.emplace(fmt::format("{} {} {}", count, problem.name, settings));
-          });
-      progress.reset();
-      print_tuned_case(fmt::format("{} {} {}", count, problem.name, describe(problem, which)),
-                       tuned);
-      if (tuned.search.has_right_plan) put_row(table, tuned.row);
-      all_were_right = all_were_right && tuned.search.dropped.empty();
+      const std::string step =
+          fmt::format("[{}/{}] {}", calls.size() + 1, selection.case_count(), problem.name);
+      const Row& call = calls.emplace_back(untuned_row(context, problem, which));
+      const auto is_same = [&](const Row& other) { return other.has_same_call(call); };
+      std::string outcome = "the same call as an earlier case\n";
+      if (std::count_if(calls.begin(), calls.end(), is_same) == 1) {
+        std::optional<ProgressLine> progress;
+        const eval::TunedCase tuned = tune_case(
+            context, problem, which, selection.seed, *timer,
+            [&](const std::string& settings) { progress.emplace(step + " " + settings); });
+        if (tuned.search.has_right_plan) put_row(table, tuned.row);
+        all_were_right = all_were_right && tuned.search.dropped.empty();
+        outcome = tuned.text();
+      }
+      fmt::print("{} {}: {}", step, describe(problem, which), outcome);
+      std::fflush(stdout);
     }
   }
 

@@ -19,7 +19,7 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
     if (!fs::is_regular_file(existing)) {
       fail_argument("cannot write {:?}: it exists and is not a regular file", path_);
     }
-    path_ = fs::canonical(path);  // A link stays a link.
+    path_ = fs::canonical(path);  // Replace a link's target, and keep the link.
   }
   temporary_ =
       fs::path(path_).replace_filename(format_text(".solkern-{:08x}", std::random_device()()));

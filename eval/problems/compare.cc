@@ -1,5 +1,6 @@
 #include "problems/compare.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -31,6 +32,14 @@ class Tally {
 
   void add_uncompared(double x) { not_finite_ += std::isfinite(x) ? 0 : 1; }
 
+  void add(const Tally& other) {
+    elements_ += other.elements_;
+    within_ += other.within_;
+    not_finite_ += other.not_finite_;
+    squared_error_ += other.squared_error_;
+    squared_norm_ += other.squared_norm_;
+  }
+
   void judge(Comparison& result) const {
     result.within_tolerance = elements_ > 0 ? within_ / elements_ : 1;
     result.l2_error = squared_error_ > 0 ? std::sqrt(squared_error_ / squared_norm_) : 0;
@@ -54,6 +63,23 @@ class Tally {
   double squared_norm_ = 0;
 };
 
+Tally tally_rows(const Tensor& actual, const Expected& expected, const Tolerance& tolerance,
+                 int64_t first, int64_t end) {
+  Tally tally(tolerance);
+  int64_t next =
+      std::lower_bound(expected.rows.begin(), expected.rows.end(), first) - expected.rows.begin();
+  for (int64_t row = first; row < end; ++row) {
+    const reference::Array x = reference::read_rows(actual, {&row, 1});
+    if (next < expected.values.rows() && expected.rows[next] == row) {
+      const reference::ConstRow ref = expected.values[next++];
+      for (int64_t i = 0; i < x.columns(); ++i) tally.add(x[0][i], ref[i]);
+    } else {
+      for (const double value : x.values()) tally.add_uncompared(value);
+    }
+  }
+  return tally;
+}
+
 }  // namespace
 
 Expected Expected::whole(reference::Array values) {
@@ -68,17 +94,17 @@ Comparison compare(const Tensor& actual, const Expected& expected, const Toleran
     result.failure = "its shape is not the reference's";
     return result;
   }
-  Tally tally(tolerance);
-  int64_t next = 0;
-  for (int64_t row = 0; row < result.rows; ++row) {
-    const reference::Array x = reference::read_rows(actual, {&row, 1});
-    if (next < result.compared_rows && expected.rows[next] == row) {
-      const reference::ConstRow ref = expected.values[next++];
-      for (int64_t i = 0; i < x.columns(); ++i) tally.add(x[0][i], ref[i]);
-    } else {
-      for (const double value : x.values()) tally.add_uncompared(value);
-    }
+  // The parts do not depend on the thread count, so neither does the rounding of the sums.
+  constexpr int64_t kRowsInPart = 1024;
+  const int64_t parts = (result.rows + kRowsInPart - 1) / kRowsInPart;
+  std::vector<Tally> tallies(parts, Tally(tolerance));
+#pragma omp parallel for if (parts > 1)
+  for (int64_t part = 0; part < parts; ++part) {
+    tallies[part] = tally_rows(actual, expected, tolerance, part * kRowsInPart,
+                               std::min((part + 1) * kRowsInPart, result.rows));
   }
+  Tally tally(tolerance);
+  for (const Tally& part : tallies) tally.add(part);
   tally.judge(result);
   return result;
 }

@@ -6,7 +6,7 @@
 namespace solkern::eval {
 namespace {
 
-constexpr int64_t kMostTokens = 8192;  // That the reference computes.
+constexpr int64_t kMostTokens = 8192;  // The reference samples a larger case.
 
 std::vector<Expected> expect(const Views& tensors, Random random) {
   const GatedDeltaRuleArgs all = gated_delta_rule_arguments(tensors);

@@ -7,7 +7,7 @@
 namespace solkern::eval {
 namespace {
 
-constexpr int64_t kMostRows = 256;  // That the reference computes.
+constexpr int64_t kMostRows = 256;  // The reference samples a larger case.
 
 std::vector<Expected> expect(const Views& tensors, Random random) {
   const GatedMlpArgs args = gated_mlp_arguments(tensors);

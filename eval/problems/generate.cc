@@ -23,7 +23,7 @@ void fill_rows(const HostTensor& tensor, const RowFill& fill, const Random& rand
   }
 }
 
-// Only the scalars are set, so it takes no time however large the rest is.
+// Only the scalars are initialised, so large tensors cost no time.
 Tensors allocate(const Problem& problem, const Sizes& sizes) {
   Tensors tensors;
   for (const auto* specs : {&problem.inputs, &problem.outputs}) {
@@ -51,8 +51,8 @@ void require_feasible(const Context& context, const Problem& problem, const Case
   if (!objection.empty()) fail_argument("{}: {}", problem.name, objection);
   const std::string name = problem.name + " at " + describe(problem, which);
   const double bytes = tensor_bytes(problem, sizes) + problem.reference_bytes(sizes);
-  require_memory(name, bytes);  // Before the sizes are used as integers.
-  // A card holds each tensor twice, to move it.
+  require_memory(name, bytes);  // First, since sizes that fit cannot overflow below.
+  // A GPU holds two copies of each tensor, since the timing moves them between calls.
   const double on_device = gpu_of(context) != nullptr ? 2 * tensor_bytes(problem, sizes) : bytes;
   require_memory_on(context, name,
                     on_device + static_cast<double>(workspace_size(context, problem, sizes)));

@@ -10,7 +10,7 @@ namespace solkern::eval {
 // Null for a CPU context.
 inline cuda::Gpu* gpu_of(const Context& context) { return context.state().gpu.get(); }
 
-// The PTX simulator names itself as the card. What it takes is no GPU's time.
+// The PTX simulator is known by its device's name. Its times say nothing of a GPU's.
 inline bool is_simulated(const cuda::Gpu& gpu) { return gpu.device.name.starts_with("ptxsim"); }
 inline bool is_simulated(const Context& context) {
   return gpu_of(context) != nullptr && is_simulated(*gpu_of(context));

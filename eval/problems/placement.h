@@ -15,7 +15,7 @@ class Placement {
   virtual ~Placement() = default;
 
   virtual Views views() const = 0;
-  // It lasts until the next one is asked for.
+  // The memory is valid until the next call of this function.
   virtual Workspace workspace(size_t size) = 0;
   virtual void poison(const std::string& name) = 0;
   virtual void copy(const std::string& from, const std::string& to) = 0;

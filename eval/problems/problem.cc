@@ -13,7 +13,7 @@ namespace solkern::eval {
 
 namespace {
 
-// Their cases are few, so all are run by default.
+// The serving suite has few cases, so every one counts as quick.
 std::vector<Problem> serving_problems() {
   std::vector<Problem> all = {serving::delta_rule(),       serving::delta_step(),
                               serving::ssd_scan(),         serving::ssd_step(),
@@ -86,7 +86,8 @@ const Problem& find_problem(std::string_view name, Suite suite) {
 Sizes sizes_of(const Problem& problem, const Case& one_case) {
   Sizes sizes = problem.constants;
   for (size_t i = 0; i < problem.axes.size(); ++i) sizes[problem.axes[i].name] = one_case.axes[i];
-  for (const DerivedSize& derived : problem.derived) {  // No memory holds one that is cut down.
+  for (const DerivedSize& derived :
+       problem.derived) {  // A clamped size fits no memory, so it is refused.
     sizes[derived.name] = static_cast<int64_t>(std::min(derived.value(sizes), 0x1p62));
   }
   return sizes;

@@ -79,7 +79,7 @@ BoundCall bind_call(const Args& args, void (*op)(Context&, const Args&, Workspac
           [=](Context& context, Workspace workspace) { op(context, args, workspace); }};
 }
 
-// The fastest operands that a problem's precision allows, which set its limit.
+// The fastest operand type that a problem's precision allows. Its peak rate sets the compute limit.
 enum class Operands { bfloat16, tf32 };
 
 // SOL-ExecBench's five problems, or the ops that models use at the sizes that engines serve.
@@ -89,22 +89,24 @@ Suite find_suite(std::string_view name);
 
 struct Problem {
   std::string name;
-  std::string benchmark_name{};  // No other problem has it, in any suite.
+  std::string benchmark_name{};  // Unique across all suites.
   std::vector<Axis> axes;
   Sizes constants;
   std::vector<DerivedSize> derived{};
   std::vector<TensorSpec> inputs;
-  std::vector<TensorSpec> outputs;  // Those of the first input's dtype follow it in `run`.
+  // In `solkern run`, an output declared with the first input's dtype takes that input's actual
+  // one.
+  std::vector<TensorSpec> outputs;
   Tolerance tolerance;
   Operands operands;
   std::vector<Case> cases;
   std::vector<size_t> quick_cases{};
 
-  // Scalars are read at once, so those are always on the host.
+  // Binding reads the scalars, so scalars are always on the host.
   std::function<BoundCall(const Views&)> bind;
-  // One for each output. Where all of it would be slow, a sample drawn from `random`.
+  // The expected rows of each output: all, or where that would be slow a sample from `random`.
   std::function<std::vector<Expected>(const Views&, Random random)> reference;
-  std::function<double(const Sizes&)> reference_bytes;  // About the most that it holds at once.
+  std::function<double(const Sizes&)> reference_bytes;  // The reference's peak memory, roughly.
   std::function<double(const Sizes&)> flops;
 
   // Optional. What is wrong with a combination of sizes, or nothing.
@@ -123,10 +125,10 @@ Sizes sizes_of(const Problem& problem, const Case& one_case);
 // "batch_size=2,seq_len=512"
 std::string describe(const Problem& problem, const Case& one_case);
 Extents shape_of(const TensorSpec& spec, const Sizes& sizes);
-// Of all its inputs and outputs. A double, so that no size can overflow it.
+// The bytes of all inputs and outputs. A double, so that no size can overflow it.
 double tensor_bytes(const Problem& problem, const Sizes& sizes);
 
-// For problems' adapters.
+// A size as a double, for counts of operations and bytes.
 inline double size(const Sizes& sizes, const std::string& name) {
   return static_cast<double>(sizes.at(name));
 }

@@ -12,7 +12,7 @@ Problem mla_decode_problem();
 Problem gated_mlp_problem();
 Problem transformer_block_problem();
 
-// The same block with another total size of its heads, and another way to make its arguments.
+// A variant of the block. `inner` is heads × head size, and `arguments` is its adapter.
 Problem transformer_block_problem(Dimension inner, TransformerBlockArgs (*arguments)(const Views&));
 
 }  // namespace solkern::eval

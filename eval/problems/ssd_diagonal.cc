@@ -8,7 +8,7 @@
 namespace solkern::eval {
 namespace {
 
-constexpr int64_t kMostChunks = 64;  // That the reference computes.
+constexpr int64_t kMostChunks = 64;  // The reference samples a larger case.
 
 void draw_running_sum(Random& random, reference::Row row) {
   uniform(-0.1, 0)(random, row);

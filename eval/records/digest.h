@@ -20,10 +20,10 @@ bool is_digest(std::string_view text);
 inline std::string hex_of(std::string_view digest) {
   return std::string(digest.substr(kDigestPrefix.size()));
 }
-// Enough of it to name a run in a table.
+// The start of a digest, enough to name a run in a table.
 inline std::string short_digest(std::string_view digest) { return hex_of(digest).substr(0, 12); }
 
-// Its metadata takes no part.
+// A manifest's metadata does not affect its digest.
 std::string digest_of_manifest(const Json& manifest);
 
 // The value of a field that must hold a digest.

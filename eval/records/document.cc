@@ -154,7 +154,7 @@ void Field::fail_expecting(std::string_view expected) const {
 
 Document::Document(std::string_view text, Place start, int wrappers, Extent extent)
     : start_(std::move(start)) {
-  // The parser would take it for the end, and ignore the rest.
+  // The parser would take a zero byte for the end, and ignore the rest.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     Place{start_.file, start_.line + std::count(text.begin(), text.begin() + zero, '\n')}.fail(
         "broken JSON: it has a zero byte");

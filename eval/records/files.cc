@@ -72,7 +72,7 @@ FileBatch::FileBatch(const fs::path& folder)
   if (lock_->number() < 0 || flock(lock_->number(), LOCK_EX) != 0) {
     eval::fail_to_write(folder_, errno);
   }
-  fs::remove_all(staging_);  // What a killed writer left.
+  fs::remove_all(staging_);  // Leftovers of a writer that was killed.
   make_folder(staging_);
 }
 

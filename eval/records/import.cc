@@ -128,7 +128,7 @@ Json Importer::add_parts(const Field& record, const Run& run) {
     read_samples(samples);
     if (run.samples.empty()) samples.fail("the run names no raw samples");
     check_printed(samples.place(), "digest of the raw samples", run.samples,
-                  writer_.add_hashed(Shelf::samples, samples.object()));
+                  writer_.add_hashed(Category::samples, samples.object()));
     parts["samples"] = run.samples;
   }
   return parts;

@@ -42,7 +42,7 @@ class Importer {
   std::string add_manifest(const Field& manifest, std::string_view kind, const Field& printed);
   Json add_parts(const Field& record, const Run& run);
   void add_run(const Field& record, const Run& run, const char* source, const Json& facts);
-  // Returns whether it could be checked yet.
+  // Returns false if the check must wait for a later row.
   bool check_key(const PrintedKey& key);
 
   Store& store_;

@@ -21,7 +21,7 @@ std::vector<const Run*> runs_of(const Ranking& ranking, const std::string& probl
       if (name.empty() || run.problem == name) runs.push_back(&run);
     }
   }
-  if (runs.empty() && !name.empty()) eval::find_problem(name);  // It fails for a misspelt one.
+  if (runs.empty() && !name.empty()) eval::find_problem(name);  // Throws if the name is misspelt.
   return runs;
 }
 

@@ -13,7 +13,7 @@ struct Page {
   Place digest_place;
   std::string comparison_key;
   Place key_place;
-  // What it says that the record does not, such as the published rank.
+  // What the page says and the record does not, such as the published rank.
   Json facts = Json::object();
 };
 

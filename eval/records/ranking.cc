@@ -75,7 +75,7 @@ const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefi
   if (!start.starts_with(kDigestPrefix)) start.insert(0, kDigestPrefix);
   if (start == kDigestPrefix) fail_argument("a run's digest is needed, got {}", excerpt(prefix));
 
-  std::vector<std::string> matches = store.digests(Shelf::runs);
+  std::vector<std::string> matches = store.digests(Category::runs);
   std::erase_if(matches, [&](const std::string& digest) { return !digest.starts_with(start); });
   if (matches.size() > 1) {
     fail_argument("{} is ambiguous: {} runs start with it, such as {} and {}", excerpt(prefix),
@@ -87,7 +87,7 @@ const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefi
         if (run.digest == matches[0]) return run;
       }
     }
-    const auto damage = store.damage().find(store.path_of(Shelf::runs, matches[0]));
+    const auto damage = store.damage().find(store.path_of(Category::runs, matches[0]));
     if (damage != store.damage().end()) fail_argument("{}", damage->second);
   }
   fail_argument("no run in {:?} starts with {}", store.folder().native(), excerpt(prefix));

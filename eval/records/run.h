@@ -65,7 +65,7 @@ struct Run {
   std::optional<int64_t> rank;
 
   bool passed() const { return status == "passed"; }
-  // Why it cannot rank. Empty if it can.
+  // Why the run cannot be ranked. Empty if it can.
   std::string exclusion() const;
   // Equal for runs that may be ranked together.
   std::string group() const { return workload + protocol + environment + statistic; }

@@ -15,7 +15,7 @@ class Sealed {
   // Fails unless the checksum is right.
   Sealed(std::string bytes, Place place);
 
-  // It lasts as long as this object. `name` must too.
+  // The result lasts as long as this object, and `name` must last as long.
   Field operator[](std::string_view name);
   Json members() const;
 

@@ -13,9 +13,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-const char* shelf_name(Shelf shelf) {
+const char* category_name(Category category) {
   constexpr std::array<const char*, 4> kNames = {"runs", "manifests", "samples", "attestations"};
-  return kNames[static_cast<size_t>(shelf)];
+  return kNames[static_cast<size_t>(category)];
 }
 
 // A path that cannot be looked at counts as there, so that reading it reports why.
@@ -39,8 +39,8 @@ void read_publication(Sealed& file, Run& run) {
 
 }  // namespace
 
-std::string file_name(Shelf shelf, std::string_view digest) {
-  return shelf_name(shelf) + ("/" + hex_of(digest)) + ".json";
+std::string file_name(Category category, std::string_view digest) {
+  return category_name(category) + ("/" + hex_of(digest)) + ".json";
 }
 
 std::string format_file_text() {
@@ -78,16 +78,16 @@ void Store::check_format() {
   }
 }
 
-std::string Store::path_of(Shelf shelf, std::string_view digest) const {
-  return folder_.native() + "/" + file_name(shelf, digest);
+std::string Store::path_of(Category category, std::string_view digest) const {
+  return folder_.native() + "/" + file_name(category, digest);
 }
 
-bool Store::has(Shelf shelf, std::string_view digest) const {
-  return is_there(path_of(shelf, digest));
+bool Store::has(Category category, std::string_view digest) const {
+  return is_there(path_of(category, digest));
 }
 
-std::vector<std::string> Store::digests(Shelf shelf) {
-  const fs::path folder = folder_ / shelf_name(shelf);
+std::vector<std::string> Store::digests(Category category) {
+  const fs::path folder = folder_ / category_name(category);
   std::vector<std::string> found;
   if (!is_there(folder)) return found;
   std::error_code error;
@@ -117,18 +117,19 @@ void Store::open_file(const std::string& path, FunctionRef<void(std::string)> us
   }
 }
 
-void Store::open_sealed(Shelf shelf, const std::string& digest, FunctionRef<void(Sealed&)> use) {
-  const std::string path = path_of(shelf, digest);
+void Store::open_sealed(Category category, const std::string& digest,
+                        FunctionRef<void(Sealed&)> use) {
+  const std::string path = path_of(category, digest);
   open_file(path, [&](std::string bytes) {
     Sealed file(std::move(bytes), {path});
     use(file);
   });
 }
 
-void Store::open_hashed(Shelf shelf, const std::string& digest,
+void Store::open_hashed(Category category, const std::string& digest,
                         FunctionRef<void(const Field&)> use) {
   if (digest.empty()) return;
-  const std::string path = path_of(shelf, digest);
+  const std::string path = path_of(category, digest);
   open_file(path, [&](const std::string& bytes) {
     if (digest_of_bytes(bytes) != digest) {
       Place{path}.fail("it is damaged or edited: its bytes do not hash to its name");
@@ -138,7 +139,7 @@ void Store::open_hashed(Shelf shelf, const std::string& digest,
 }
 
 void Store::open_manifest(const std::string& digest, FunctionRef<void(const Field&)> use) {
-  open_sealed(Shelf::manifests, digest, [&](Sealed& file) {
+  open_sealed(Category::manifests, digest, [&](Sealed& file) {
     const Field manifest = file["manifest"];
     check_name(manifest, digest, check_manifest(manifest, ""));
     use(manifest);
@@ -147,7 +148,7 @@ void Store::open_manifest(const std::string& digest, FunctionRef<void(const Fiel
 
 std::optional<Run> Store::run(const std::string& digest) {
   std::optional<Run> found;
-  open_sealed(Shelf::runs, digest, [&](Sealed& file) {
+  open_sealed(Category::runs, digest, [&](Sealed& file) {
     const Field manifest = file["run"];
     Run run = read_run(manifest);
     check_name(manifest, digest, run.digest);
@@ -173,7 +174,7 @@ std::optional<Run> Store::run(const std::string& digest) {
 
 std::vector<Run> Store::runs() {
   constexpr size_t kWorthThreads = 500;
-  const std::vector<std::string> names = digests(Shelf::runs);
+  const std::vector<std::string> names = digests(Category::runs);
   std::vector<Run> sound(names.size());
   // Not cpu::parallel_for, whose flushing of denormals could change a digest.
 #pragma omp parallel if (names.size() > kWorthThreads)
@@ -204,7 +205,7 @@ std::string Store::operation_name(const std::string& digest) {
 
 Json Store::record(const std::string& digest) {
   Json members;
-  open_sealed(Shelf::runs, digest, [&](Sealed& file) { members = file.members(); });
+  open_sealed(Category::runs, digest, [&](Sealed& file) { members = file.members(); });
   return members;
 }
 
@@ -216,13 +217,13 @@ Json Store::manifest(const std::string& digest) {
 
 Json Store::samples(const std::string& digest) {
   Json found;
-  open_hashed(Shelf::samples, digest, [&](const Field& root) { found = root.object(); });
+  open_hashed(Category::samples, digest, [&](const Field& root) { found = root.object(); });
   return found;
 }
 
 std::vector<CaseSamples> Store::cases(const std::string& digest) {
   std::vector<CaseSamples> found;
-  open_hashed(Shelf::samples, digest, [&](const Field& root) { found = read_samples(root); });
+  open_hashed(Category::samples, digest, [&](const Field& root) { found = read_samples(root); });
   return found;
 }
 
@@ -240,8 +241,8 @@ const std::optional<WorkloadKeys>& Store::workload_keys(const std::string& diges
 const std::vector<Attestation>& Store::attestations_of(const std::string& run) {
   if (!attestations_) {
     attestations_.emplace();
-    for (const std::string& digest : digests(Shelf::attestations)) {
-      open_hashed(Shelf::attestations, digest, [&](const Field& root) {
+    for (const std::string& digest : digests(Category::attestations)) {
+      open_hashed(Category::attestations, digest, [&](const Field& root) {
         const Attestation one{read_digest(root["run"]), root["kind"].text(), root["note"].text(),
                               root["author"].text_or(""), root["at"].text()};
         std::vector<Attestation>& list = (*attestations_)[one.run];

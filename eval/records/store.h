@@ -18,11 +18,11 @@ inline constexpr const char* kFormatFile = "format.json";
 // Canonical numbers can be five times as long as those that were imported.
 inline constexpr size_t kLargestStoredFile = 6 * kLargestDocument;
 
-// The store's folders. Files on the first two are sealed. Those on the others hash to their names.
-enum class Shelf { runs, manifests, samples, attestations };
+// The store's folders. Files in the first two carry a checksum, and the rest hash to their names.
+enum class Category { runs, manifests, samples, attestations };
 
 // Relative to the store.
-std::string file_name(Shelf shelf, std::string_view digest);
+std::string file_name(Category category, std::string_view digest);
 std::string format_file_text();
 
 struct Attestation {
@@ -41,9 +41,9 @@ class Store {
   explicit Store(std::filesystem::path folder);
 
   const std::filesystem::path& folder() const { return folder_; }
-  std::string path_of(Shelf shelf, std::string_view digest) const;
-  bool has(Shelf shelf, std::string_view digest) const;
-  std::vector<std::string> digests(Shelf shelf);
+  std::string path_of(Category category, std::string_view digest) const;
+  bool has(Category category, std::string_view digest) const;
+  std::vector<std::string> digests(Category category);
 
   // Without its rank, and not yet marked as superseded.
   std::optional<Run> run(const std::string& digest);
@@ -60,7 +60,7 @@ class Store {
   const std::vector<Attestation>& attestations_of(const std::string& run);
 
   // Calls `use` with a file, if it is there. An error from either counts as damage to that file.
-  void open_sealed(Shelf shelf, const std::string& digest, FunctionRef<void(Sealed&)> use);
+  void open_sealed(Category category, const std::string& digest, FunctionRef<void(Sealed&)> use);
   void note_damage(const std::string& path, const std::string& cause);
   // A message for each path.
   const std::map<std::string, std::string>& damage() const { return damage_; }
@@ -69,7 +69,8 @@ class Store {
  private:
   void check_format();
   void open_file(const std::string& path, FunctionRef<void(std::string)> use);
-  void open_hashed(Shelf shelf, const std::string& digest, FunctionRef<void(const Field&)> use);
+  void open_hashed(Category category, const std::string& digest,
+                   FunctionRef<void(const Field&)> use);
   void open_manifest(const std::string& digest, FunctionRef<void(const Field&)> use);
   std::string operation_name(const std::string& digest);
 

@@ -36,7 +36,7 @@ Json StoreWriter::members_of(const std::string& name, const char* manifest,
 }
 
 Change StoreWriter::add_run(const std::string& digest, const Json& members) {
-  const std::string name = file_name(Shelf::runs, digest);
+  const std::string name = file_name(Category::runs, digest);
   const Json known = members_of(name, "run", digest);
   if (known.is_null()) {
     batch_.add(name, seal(members));
@@ -53,7 +53,7 @@ Change StoreWriter::add_run(const std::string& digest, const Json& members) {
 }
 
 Change StoreWriter::add_manifest(const std::string& digest, const Json& manifest) {
-  const std::string name = file_name(Shelf::manifests, digest);
+  const std::string name = file_name(Category::manifests, digest);
   if (!members_of(name, "manifest", digest).is_null()) return Change::unchanged;
   Json members;
   members["manifest"] = manifest;
@@ -61,10 +61,10 @@ Change StoreWriter::add_manifest(const std::string& digest, const Json& manifest
   return Change::added;
 }
 
-std::string StoreWriter::add_hashed(Shelf shelf, const Json& content) {
+std::string StoreWriter::add_hashed(Category category, const Json& content) {
   const std::string bytes = canonical(content);
   std::string digest = digest_of_bytes(bytes);
-  const std::string name = file_name(shelf, digest);
+  const std::string name = file_name(category, digest);
   if (bytes_of(name) != bytes) batch_.add(name, bytes);
   return digest;
 }

@@ -7,8 +7,8 @@ namespace solkern::records {
 
 enum class Change { added, updated, unchanged };
 
-// Adds to a store, and replaces any damaged file that it has a good copy of. It has the store to
-// itself while it lasts, and nothing shows until commit().
+// Adds to a store, and replaces any damaged file that it has a good copy of. It locks the store
+// for its lifetime, and nothing is visible until commit().
 class StoreWriter {
  public:
   explicit StoreWriter(const Store& store);
@@ -18,7 +18,7 @@ class StoreWriter {
   Change add_run(const std::string& digest, const Json& members);
   Change add_manifest(const std::string& digest, const Json& manifest);
   // For samples and attestations. Returns the digest.
-  std::string add_hashed(Shelf shelf, const Json& content);
+  std::string add_hashed(Category category, const Json& content);
   void commit() { batch_.commit(); }
 
  private:

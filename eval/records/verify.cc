@@ -18,17 +18,18 @@ void verify_printed_keys(Sealed& file, const Run& run) {
 void verify_run(Store& store, const std::string& digest) {
   const std::optional<Run> run = store.run(digest);
   if (!run) return;
-  store.open_sealed(Shelf::runs, digest, [&](Sealed& file) {
+  store.open_sealed(Category::runs, digest, [&](Sealed& file) {
     file.members();
     check_record(file["run"], file["protocol"], file["environment"]);
     verify_printed_keys(file, *run);
     const Field parts = file["parts"];
-    for (const auto& [part, shelf] :
-         {std::pair("operation", Shelf::manifests), std::pair("workload", Shelf::manifests),
-          std::pair("implementation", Shelf::manifests), std::pair("samples", Shelf::samples)}) {
-      if (parts[part] && !store.has(shelf, read_digest(parts[part]))) {
+    for (const auto& [part, category] :
+         {std::pair("operation", Category::manifests), std::pair("workload", Category::manifests),
+          std::pair("implementation", Category::manifests),
+          std::pair("samples", Category::samples)}) {
+      if (parts[part] && !store.has(category, read_digest(parts[part]))) {
         store.note_damage(
-            store.path_of(shelf, parts[part].text()),
+            store.path_of(category, parts[part].text()),
             format_text("it is missing: the {} of run {}", part, short_digest(digest)));
       }
     }
@@ -39,16 +40,16 @@ void verify_run(Store& store, const std::string& digest) {
 
 size_t verify(Store& store) {
   size_t files = 0;
-  const auto each = [&](Shelf shelf, FunctionRef<void(const std::string&)> check) {
-    for (const std::string& digest : store.digests(shelf)) {
+  const auto each = [&](Category category, FunctionRef<void(const std::string&)> check) {
+    for (const std::string& digest : store.digests(category)) {
       check(digest);
       ++files;
     }
   };
-  each(Shelf::runs, [&](const std::string& digest) { verify_run(store, digest); });
-  each(Shelf::manifests, [&](const std::string& digest) { store.manifest(digest); });
-  each(Shelf::samples, [&](const std::string& digest) { store.cases(digest); });
-  each(Shelf::attestations, [&](const std::string& digest) { store.attestations_of(digest); });
+  each(Category::runs, [&](const std::string& digest) { verify_run(store, digest); });
+  each(Category::manifests, [&](const std::string& digest) { store.manifest(digest); });
+  each(Category::samples, [&](const std::string& digest) { store.cases(digest); });
+  each(Category::attestations, [&](const std::string& digest) { store.attestations_of(digest); });
   const std::filesystem::path format = store.folder() / kFormatFile;
   if (files > 0 && !std::filesystem::exists(format)) store.note_damage(format, "it is missing");
   return files;

@@ -58,7 +58,7 @@ AttentionResult merge_attention(const MergeAttentionArgs& args) {
       std::vector<double> weights(shape[0]);
       for (int64_t part = 0; part < shape[0]; ++part) {
         weights[part] = read_element(args.lses, {part, item, head}) * log_of_base(args.lse_base);
-        if (std::isinf(weights[part])) weights[part] = -std::abs(weights[part]);  // It is empty.
+        if (std::isinf(weights[part])) weights[part] = -std::abs(weights[part]);  // An empty part.
       }
       result.lse[item][head] = softmax(weights) / log_of_base(args.lse_base);
       for (int64_t part = 0; part < shape[0]; ++part) {

@@ -1,4 +1,4 @@
-// The simulator's lower bound on the time that a call would take on the real card.
+// The simulator's lower bound on the time that a call would take on the real GPU.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace solkern::eval {
 // Makes the call. There is a bound only if the context's GPU is simulated.
 std::optional<ptxsim::Bound> call_with_bound(const Context& context, FunctionRef<void()> call);
 
-// For a simulated GPU. It runs about this many blocks of each launch, so nothing can be checked.
+// For a simulated GPU. Only about `sampled_blocks` of each launch run, so the outputs are wrong.
 ptxsim::Bound estimate_bound(Context& context, const Problem& problem, const Case& which,
                              uint64_t seed, int64_t sampled_blocks);
 

@@ -17,8 +17,8 @@ namespace {
 
 constexpr int64_t kMebibyte = int64_t{1} << 20;
 
-// Caches do not evict strictly by age, so it takes several times their size. Some CPUs have one
-// last-level cache for every eight cores.
+// Caches do not evict strictly by age, so a flush reads several times their size. Some CPUs have
+// one last-level cache for every eight cores.
 int64_t flush_bytes(int threads) {
   const int64_t bytes = 6 * last_level_cache_bytes() * ceil_div(threads, 8);
   return round_up(std::clamp(bytes, 128 * kMebibyte, 1024 * kMebibyte), kMebibyte);

@@ -113,7 +113,7 @@ Timing Trial::time(Timer& timer, bool also_unheld) {
   return timing;
 }
 
-// As the benchmark does, so that nothing can be remembered by its address.
+// Gives every tensor a new address, as SOL-ExecBench does, so that no result is cached by address.
 void Trial::move_tensors() {
   constexpr int64_t kStep = 256;
   constexpr int64_t kSteps = HostTensor::kLargestOffset / kStep;

@@ -44,7 +44,7 @@ struct CaseResult {
   std::string config{};             // The kernel configurations that a GPU used.
   std::vector<CaseResult> sweep{};  // The same case with one setting forced at a time.
   std::optional<ScoredCase> score{};
-  bool is_scored_on_b200 = false;        // Against the published times, which are for one clock.
+  bool is_scored_on_b200 = false;        // Against the leaderboard's published times.
   std::optional<ptxsim::Bound> bound{};  // On the simulator.
 
   bool passed() const;
@@ -59,14 +59,14 @@ class Trial {
   CaseResult run(Timer* timer, bool also_unheld = false);
   // Lets the op choose its kernels and settings, and runs nothing.
   void plan();
-  // Of the bits that the last run wrote.
+  // A hash of every bit that the last run wrote.
   size_t hash_of_outputs() const;
-  // After a run, tries every option of each setting that it had.
+  // Runs again with each option of each setting that the last run consulted.
   std::vector<CaseResult> sweep(cuda::Tuning& tuning, Timer* timer);
 
  private:
   std::vector<Comparison> compare_outputs() const;
-  // Until there are `least`, and then until there are `most` or the protocol's time is up.
+  // Takes `least` samples, and then more until there are `most` or the protocol's time is up.
   std::vector<Sample> take_samples(const Protocol& protocol, int least, int most,
                                    FunctionRef<Sample(FunctionRef<void()>)> measure);
   Timing time(Timer& timer, bool also_unheld);

@@ -1,50 +1,81 @@
 #include "tuning/tune_case.h"
 
-#include "core/text.h"
+#include "core/fail.h"
 #include "problems/gpu.h"
 
 namespace solkern::eval {
 namespace {
 
-std::string first_failure(const Problem& problem, const CaseResult& result) {
+Measurement measure_plan(Trial& trial, const Problem& problem, Timer& timer) {
+  const CaseResult result = trial.run(&timer);
   for (size_t i = 0; i < result.outputs.size(); ++i) {
     if (!result.outputs[i].passed())
-      return problem.outputs[i].name + ": " + result.outputs[i].failure;
+      return {problem.outputs[i].name + ": " + result.outputs[i].failure};
   }
-  return {};
+  // The simulator's own speed is noise, so a rehearsal ranks plans by their bounds.
+  const double microseconds =
+      result.bound ? result.bound->microseconds : result.timing.value_or(Timing{}).latency_us();
+  return {{}, microseconds, trial.hash_of_outputs()};
+}
+
+// After a kernel has faulted, every call of the CUDA runtime fails.
+bool has_faulted(const cuda::Gpu& gpu) {
+  try {
+    free_cuda_memory(gpu);
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+std::string comment_on(const SearchResult& search, bool is_simulated) {
+  std::string comment = duration_text(search.microseconds);
+  if (!search.settings.empty() && search.default_microseconds > 0)
+    comment += " against the default's " + duration_text(search.default_microseconds);
+  return is_simulated ? "simulated: a lower bound of " + comment : comment;
 }
 
 }  // namespace
 
+std::string TunedCase::text() const {
+  std::string text =
+      search.has_right_plan
+          ? format_text("the best of {} plan{} is {} ({})\n", search.measured_plans,
+                        search.measured_plans == 1 ? "" : "s",
+                        search.settings.empty() ? "the default" : search.settings, row.comment)
+          : "no plan is right\n";
+  for (const DroppedPlan& dropped : search.dropped)
+    text += format_text("  DROPPED {}: {}\n", dropped.settings, dropped.cause);
+  return text;
+}
+
+cuda::TuningTable::Row untuned_row(const Context& context, const Problem& problem,
+                                   const Case& which) {
+  workspace_size(context, problem, sizes_of(problem, which));  // The op then describes its call.
+  const cuda::Tuning& tuning = gpu_of(context)->tuning;
+  return cuda::TuningTable::Row::of_call(tuning.op(), tuning.shape());
+}
+
 TunedCase tune_case(Context& context, const Problem& problem, const Case& which, uint64_t seed,
                     Timer& timer, FunctionRef<void(const std::string&)> announce) {
-  cuda::Tuning& tuning = gpu_of(context)->tuning;
+  cuda::Gpu& gpu = *gpu_of(context);
   Trial trial(context, problem, which, seed);
-  cuda::TuningTable::Row row{};
-  const auto plan = [&] {
-    trial.plan();
-    row = cuda::TuningTable::Row::of_call(tuning.op(), tuning.shape());
-  };
   const auto measure = [&]() -> Measurement {
-    announce(tuning.describe());
-    const CaseResult checked = trial.run(nullptr);
-    if (!checked.passed()) return {first_failure(problem, checked)};
-    const size_t hash = trial.hash_of_outputs();
-    const CaseResult timed = trial.run(&timer);
-    return {first_failure(problem, timed), timed.timing ? timed.timing->latency_us() : 0, hash};
+    const std::string settings = gpu.tuning.describe();
+    announce(settings);
+    try {
+      return measure_plan(trial, problem, timer);
+    } catch (const Error& error) {  // Such as a launch that the driver refuses.
+      if (has_faulted(gpu)) fail_system("{} with {}: {}", problem.name, settings, error.what());
+      return {error.what()};
+    }
   };
-  const SearchResult search = search_settings(tuning, plan, measure);
-
-  row.settings = search.settings;
-  if (is_simulated(context)) {
-    row.comment = "simulated, so not a GPU's choice";
-  } else if (row.settings.empty() || search.default_microseconds == 0) {
-    row.comment = duration_text(search.microseconds);
-  } else {
-    row.comment = format_text("{}, where the default takes {}", duration_text(search.microseconds),
-                              duration_text(search.default_microseconds));
-  }
-  return {search, row};
+  TunedCase tuned{search_settings(
+                      gpu.tuning, [&] { trial.plan(); }, measure),
+                  untuned_row(context, problem, which)};
+  tuned.row.settings = tuned.search.settings;
+  tuned.row.comment = comment_on(tuned.search, is_simulated(gpu));
+  return tuned;
 }
 
 }  // namespace solkern::eval

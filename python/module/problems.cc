@@ -1,4 +1,4 @@
-// The five problems, with the same adapters, inputs and reference as the command has.
+// The suites' problems, with the same adapters, inputs and reference as the command has.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -16,9 +16,9 @@ namespace {
 
 using eval::Problem;
 
-// Scalars are Python floats.
-nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
-  const Problem& problem = eval::find_problem(name);
+// Scalars are Python floats. A step's state is updated in place, and is returned as an output.
+nb::tuple run_problem(const std::string& name, const nb::dict& inputs, const std::string& suite) {
+  const Problem& problem = eval::find_problem(name, eval::find_suite(suite));
   const nb::object first = inputs.attr("get")(problem.inputs.front().name);
   const Device device = nb::isinstance<nb::float_>(first) ? Device{} : view_of(first).device();
   Call call(device);
@@ -38,7 +38,9 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   }
   nb::list outputs;
   for (const eval::OutputShape& output : output_shapes(call.context(), problem, views)) {
-    const nb::object tensor = empty(output.dtype, output.shape, device);
+    const std::string& updated = problem.outputs[outputs.size()].starts_as;
+    const nb::object tensor = updated.empty() ? empty(output.dtype, output.shape, device)
+                                              : nb::object(inputs[updated.c_str()]);
     views[output.name] = call.view(tensor);
     ask_for_huge_pages(views[output.name]);
     outputs.append(tensor);
@@ -49,8 +51,8 @@ nb::tuple run_problem(const std::string& name, const nb::dict& inputs) {
   return nb::tuple(outputs);
 }
 
-std::vector<eval::Sizes> cases_of(const std::string& name, bool all) {
-  const Problem& problem = eval::find_problem(name);
+std::vector<eval::Sizes> cases_of(const std::string& name, bool all, const std::string& suite) {
+  const Problem& problem = eval::find_problem(name, eval::find_suite(suite));
   std::vector<eval::Sizes> cases;
   for (size_t i = 0; i < (all ? problem.cases.size() : problem.quick_cases.size()); ++i) {
     const eval::Case& which = problem.cases[all ? i : problem.quick_cases[i]];
@@ -64,14 +66,16 @@ std::vector<eval::Sizes> cases_of(const std::string& name, bool all) {
 // One case's inputs, and the judge of any implementation's outputs.
 class GeneratedCase {
  public:
-  GeneratedCase(const std::string& name, const eval::Sizes& sizes)
-      : problem_(eval::find_problem(name)) {
+  GeneratedCase(const std::string& name, const eval::Sizes& sizes, const std::string& suite)
+      : problem_(eval::find_problem(name, eval::find_suite(suite))) {
     eval::Sizes all = sizes_of(problem_, problem_.cases[problem_.quick_cases.front()]);
     for (const auto& [axis, size] : sizes) {
       if (!all.contains(axis) || size < 1)
         fail_argument("{} has no size {}={}", problem_.name, axis, size);
       all[axis] = size;
     }
+    for (const eval::DerivedSize& derived : problem_.derived)
+      all[derived.name] = static_cast<int64_t>(derived.value(all));
     const std::string objection = problem_.objection ? problem_.objection(all) : "";
     if (!objection.empty()) fail_argument("{}: {}", problem_.name, objection);
     const eval::Tensors tensors = generate(problem_, all, 0);
@@ -110,15 +114,19 @@ class GeneratedCase {
 };
 
 const Binding kProblemsBinding([](nb::module_& module) {
-  module.def("problem_names", [] {
+  const auto suite = nb::arg("suite") = "benchmark";
+  const auto names_in = [](const std::string& suite_name) {
     std::vector<std::string> names;
-    for (const Problem& problem : eval::problems()) names.push_back(problem.name);
+    for (const Problem& problem : eval::problems(eval::find_suite(suite_name)))
+      names.push_back(problem.name);
     return names;
-  });
-  module.def("problem_cases", cases_of, nb::arg("problem"), nb::arg("whole_suite"));
-  module.def("run_problem", run_problem, nb::arg("problem"), nb::arg("inputs"));
+  };
+  module.def("problem_names", names_in, suite);
+  module.def("problem_cases", cases_of, nb::arg("problem"), nb::arg("whole_suite"), suite);
+  module.def("run_problem", run_problem, nb::arg("problem"), nb::arg("inputs"), suite);
   nb::class_<GeneratedCase>(module, "GeneratedCase")
-      .def(nb::init<const std::string&, const eval::Sizes&>(), nb::arg("problem"), nb::arg("sizes"))
+      .def(nb::init<const std::string&, const eval::Sizes&, const std::string&>(),
+           nb::arg("problem"), nb::arg("sizes"), suite)
       .def_ro("inputs", &GeneratedCase::inputs)
       .def("failure", &GeneratedCase::failure, nb::arg("outputs"));
 });

@@ -90,6 +90,7 @@ TEST_F(TuningTables, AreRefusedByName) {
   EXPECT_TRUE(is_refused(replaced("=large", "=huge"), "line 6: test_tile must be one of"));
   EXPECT_TRUE(is_refused(replaced("test_tile", "tile"), "unknown kernel setting"));
   EXPECT_TRUE(is_refused(replaced(" default", ""), "line 7: a row must be"));
+  EXPECT_TRUE(is_refused(replaced("=1024", "=16"), "line 6: line 5 has the same op"));
   EXPECT_TRUE(is_refused(table_ + std::string(1 << 20, '\n'), "at most 1048576 bytes"));
   EXPECT_THROW(TuningTable::read(folder_ / "absent"), Error);
   EXPECT_THROW(TuningTable::read(folder_), Error);

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import solkern
 from test_functions import SMALL_CASES
@@ -67,3 +68,58 @@ def test_the_command_scores_against_its_json(tmp_path):
     )
     assert ours["baseline_us"] == theirs["baseline_us"]
     assert 0 < ours["sol_score"] <= 1
+
+
+SMALL_SERVING_CASES = {
+    "gated_delta_rule": {"batch_size": 2, "seq_len": 70, "key_heads": 2, "value_heads": 4},
+    "delta_step": {"batch_size": 3, "key_heads": 2, "value_heads": 4},
+    "ssd_scan": {"batch_size": 2, "seq_len": 300, "heads": 3},
+    "ssd_step": {"batch_size": 3, "heads": 5},
+    "mla_decode": {"batch_size": 2, "seq_len": 70, "heads": 20},
+    "gated_mlp": {"seq_len": 3, "width": 64, "hidden": 96},
+    "transformer_block": {"spatial_seq_len": 40, "width": 128, "context_width": 48},
+}
+
+
+@pytest.mark.parametrize("problem", solkern._core.problem_names("serving"))
+def test_every_eager_peer_of_the_serving_suite_is_right(races, problem):
+    sizes, timer = SMALL_SERVING_CASES[problem], races.Timer("cpu", 0)
+    record = races.time_case(problem, sizes, "cpu", False, timer, "serving")
+    assert record["passed"], record
+    assert {peer["status"] for peer in record["peers"].values()} == {"passed"}, record
+
+
+def flashinfer_prefill(q, k, v, g, beta, *, cu_seqlens, **options):
+    """FlashInfer's conventions: packed tokens, decays that are not logs, and states as [V, K]."""
+    assert g.dtype == beta.dtype == torch.float32
+    packed = (tensor[None] for tensor in (q, k, v, g.log(), beta))
+    output, state = solkern.chunk_gated_delta_rule(*packed, cu_seqlens=cu_seqlens, **options)
+    return output[0], state.mT
+
+
+def flashinfer_decode(q, k, v, state, A_log, a, dt_bias, b):
+    g = -A_log.exp() * torch.nn.functional.softplus(a + dt_bias)
+    output, new = solkern.chunk_gated_delta_rule(
+        q, k, v, g, b.float().sigmoid(), None, state.mT, True, True
+    )
+    return output, state.copy_(new.mT)
+
+
+# The libraries need a GPU, so functions with their signatures stand in for them.
+@pytest.mark.parametrize(
+    ("problem", "peer", "stand_in"),
+    [
+        ("gated_delta_rule", "flash-linear-attention", solkern.chunk_gated_delta_rule),
+        ("gated_delta_rule", "FlashInfer", flashinfer_prefill),
+        ("delta_step", "flash-linear-attention", solkern.fused_recurrent_gated_delta_rule),
+        ("delta_step", "FlashInfer", flashinfer_decode),
+        ("ssd_scan", "mamba-ssm, chunks of 128", solkern.mamba_chunk_scan_combined),
+        ("ssd_step", "mamba-ssm", solkern.selective_state_update),
+    ],
+)
+def test_each_library_is_given_the_same_problem(races, problem, peer, stand_in):
+    case = solkern._core.GeneratedCase(problem, SMALL_SERVING_CASES[problem], "serving")
+    before = {name: tensor.clone() for name, tensor in case.inputs.items()}
+    _, adapter = races.serving_contenders.LIBRARIES[problem][peer]
+    assert case.failure(list(adapter(stand_in, case.inputs)(**case.inputs))) == ""
+    assert all(torch.equal(case.inputs[name], tensor) for name, tensor in before.items())

@@ -1,6 +1,6 @@
 # The tests that only the simulator can run, and the other tests of CUDA again on each of its GPUs.
-solkern_add_tests(solkern_simulated_tests IN solkern_sim_tests LINK ptxsim solkern_cuda_options
-                  SOURCES command_test.cc counts_test.cc driver_test.cc paths_test.cc)
+solkern_add_tests(solkern_simulated_tests IN solkern_sim_tests LINK ptxsim solkern_cuda_options solkern_tuning
+                  SOURCES command_test.cc counts_test.cc driver_test.cc paths_test.cc tuning_test.cc)
 add_dependencies(solkern_sim_tests solkern-sim solkern_command)
 find_path(SOLKERN_CUPTI_HEADER cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
 if(SOLKERN_CUPTI_HEADER)

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/vectors.h"
+#include "timing/trial.h"
 
 namespace solkern::test {
 namespace {
@@ -15,7 +16,7 @@ class SimulatedCommand : public CommandTest {
   SimulatedCommand() { command_ = program("solkern-sim"); }
 
   nlohmann::json json_of(const std::string& arguments, const std::string& before = "") const {
-    const Outcome outcome = solkern(arguments + " --json", "PTXSIM_ARCH=sm_86 " + before);
+    const Outcome outcome = solkern(arguments + " --json", "PTXSIM_ARCH=sm_90a " + before);
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return nlohmann::json::parse(outcome.out);
   }
@@ -28,7 +29,7 @@ class SimulatedCommand : public CommandTest {
                 "MOST_MEGABYTES=999");
     EXPECT_EQ(made.status, 0) << made.err;
     command_ = "bundle/run";
-    EXPECT_EQ(solkern("--tiny " + stages, "PTXSIM_ARCH=sm_86 " + before).status, status);
+    EXPECT_EQ(solkern("--tiny " + stages, "PTXSIM_ARCH=sm_90a " + before).status, status);
     return read_file(folder_ / "report/report.txt");
   }
 };
@@ -56,13 +57,14 @@ TEST_F(SimulatedCommand, GivesALowerBoundAndCallsASampledOneAnEstimate) {
   const std::string bench = "bench ssd_diagonal --case num_chunks=1";
   const nlohmann::json whole = json_of(bench)["problems"][0];
   const double floor_us = whole["cases"][0]["floor_us"];
-  EXPECT_GT(floor_us, 2.2 + 1.5e6 / 0.936e6);  // The first launch, and reading the inputs.
+  EXPECT_GT(floor_us, 2.2 + 1.5e6 / 3e6);  // The first launch, and reading the inputs.
   EXPECT_NEAR(whole["floor_us"], floor_us, 1e-9);
   const nlohmann::json sampled = json_of(bench + " --sample-blocks 4")["problems"][0];
   EXPECT_FALSE(sampled.contains("floor_us"));
   EXPECT_NEAR(sampled["floor_estimate_us"], floor_us, 0.2 * floor_us);
   EXPECT_EQ(sampled["cases"][0]["launches"][0]["blocks_run"], 4);
-  EXPECT_NE(solkern(std::string("bench") + kTinyCase).out.find("lower bound"), std::string::npos);
+  EXPECT_NE(solkern(std::string("bench") + kTinyCase, "PTXSIM_ARCH=sm_90a").out.find("lower bound"),
+            std::string::npos);
 }
 
 TEST_F(SimulatedCommand, PassesTheServingSuiteAtSmallSizes) {
@@ -78,20 +80,48 @@ TEST_F(SimulatedCommand, PassesTheServingSuiteAtSmallSizes) {
 
 TEST_F(SimulatedCommand, ForcesAndSweepsSettings) {
   const std::string check = std::string("check") + kTinyCase;
-  const auto first_case = [](const nlohmann::json& result) {
-    return result["problems"][0]["cases"][0];
+  const auto has_small_tile = [](const nlohmann::json& one_case) {
+    return one_case["config"].get<std::string>().find("mla_tile=16x3") != std::string::npos;
   };
-  EXPECT_EQ(first_case(json_of(check))["config"], "mla_tile=32x2,mla_blocks=1");
-  EXPECT_EQ(first_case(json_of(check + " --config mla_tile=16x3"))["config"],
-            "mla_tile=16x3,mla_blocks=1");
-  EXPECT_EQ(first_case(json_of(check, "SOLKERN_CUDA_CONFIG=mla_tile=16x3"))["config"],
-            "mla_tile=16x3,mla_blocks=1");
-  const nlohmann::json sweep = first_case(json_of(check + " --sweep"))["sweep"];
-  ASSERT_EQ(sweep.size(), 3U);
-  EXPECT_EQ(sweep[1]["config"], "mla_tile=16x3");
-  EXPECT_TRUE(
-      is_error(solkern(check + " --config mla_tile=7"), 2, "mla_tile must be one of 32x2, 16x3"));
-  EXPECT_TRUE(is_error(solkern(check + " --config speed=high"), 2, "unknown kernel setting"));
+  const auto first_case = [&](const std::string& more, const std::string& before = "") {
+    return json_of(check + more, before)["problems"][0]["cases"][0];
+  };
+  const std::string launch = " --config mla_merge=launch";
+  EXPECT_TRUE(has_small_tile(first_case(launch + ",mla_tile=16x3")));
+  EXPECT_TRUE(has_small_tile(first_case(launch, "SOLKERN_CUDA_CONFIG=mla_tile=16x3")));
+  const nlohmann::json swept = first_case(launch + " --sweep");
+  EXPECT_FALSE(has_small_tile(swept));
+  EXPECT_EQ(std::count_if(swept["sweep"].begin(), swept["sweep"].end(), has_small_tile), 1);
+  EXPECT_TRUE(is_error(solkern(check + " --config mla_tile=7", "PTXSIM_ARCH=sm_90a"), 2,
+                       "mla_tile must be one of 32x2, 16x3"));
+  EXPECT_TRUE(is_error(solkern(check + " --config speed=high", "PTXSIM_ARCH=sm_90a"), 2,
+                       "unknown kernel setting"));
+}
+
+// Each call takes 10 µs, at the given clock.
+struct ClockedTimer : eval::Timer {
+  eval::Protocol protocol() const override { return {"clocked", 0, 1, 1, 0}; }
+  eval::Sample time(FunctionRef<void()> call, eval::Operands /*operands*/) override {
+    call();
+    return {10, 1, 1, megahertz};
+  }
+
+  double megahertz = 0;
+};
+
+TEST(SimulatedB200, HasAScoreOnlyIfItsClockIsKnown) {
+  Context context = Context::cuda();
+  eval::gpu_of(context)->device.name += " B200";
+  ClockedTimer timer;
+  const auto run = [&] {
+    return run_trial(context, eval::find_problem("mla_decode"), {{1, 9, 8}, 20, 0},
+                     {.timer = &timer});
+  };
+  EXPECT_FALSE(run().score);
+  timer.megahertz = 1965;
+  const eval::CaseResult result = run();
+  EXPECT_TRUE(result.is_scored_on_b200);
+  EXPECT_EQ(result.score.value_or(eval::ScoredCase{}).speedup(), 2);
 }
 
 // The stand-in's calls last from 1,000 ns to 8,500 ns, after a hold that ends at 900. Where
@@ -107,18 +137,20 @@ TEST_F(SimulatedCommand, TimesFromCuptisFirstActivityToItsLast) {
   EXPECT_EQ(result["problems"][0]["cases"][0]["clock_mhz"], 1250);
 }
 
-TEST_F(SimulatedCommand, TheBundleRunsEveryStageAndLeavesOneReport) {
-  const std::string report = rehearse_bundle("", "machine tests check bench sweep", 0);
-  for (const char* text :
-       {"[  PASSED  ] 1 test", "1 of 1 cases passed", "SIMULATED", "  mla_tile=16x3"}) {
+TEST_F(SimulatedCommand, TheBundleLeavesOneReportAndOneTable) {
+  const std::string report =
+      rehearse_bundle("", "machine quick tests tune serving bench tune_serving check", 0);
+  for (const char* text : {"[  PASSED  ] 1 test", "1 of 1 cases passed", "SIMULATED", "2 rows"})
     EXPECT_NE(report.find(text), std::string::npos) << text << " in " << report;
-  }
+  const std::string table = read_file(folder_ / "report/tuning.txt");
+  for (const char* text : {"mla_decode bfloat16", "ssd_step float32"})
+    EXPECT_NE(table.find(text), std::string::npos) << text << " in " << table;
 }
 
 TEST_F(SimulatedCommand, TheBundleGoesOnAfterAFailure) {
   const std::string report = rehearse_bundle("STAGE_SECONDS=0.01", "bench machine", 1);
   EXPECT_NE(report.find("FAILED: stopped after"), std::string::npos) << report;
-  EXPECT_NE(report.find("ptxsim (as an RTX 3090)"), std::string::npos) << report;
+  EXPECT_NE(report.find("ptxsim (as an H100)"), std::string::npos) << report;
 }
 
 }  // namespace

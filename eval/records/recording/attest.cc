@@ -29,7 +29,7 @@ void attest(Store& store, Attestation& attestation) {
   }
   attestation.at = time_now();
   StoreWriter writer(store);
-  writer.add_hashed(Shelf::attestations, attestation_json(attestation));
+  writer.add_hashed(Category::attestations, attestation_json(attestation));
   writer.commit();
 }
 

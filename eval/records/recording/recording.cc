@@ -51,7 +51,7 @@ Json environment_manifest(const Context& context) {
     hardware = {{"vendor", "nvidia"},
                 {"product", gpu->device.name},
                 {"architecture", gpu->device.architecture}};
-    // A slice of a card has the whole card's name.
+    // A MIG slice has the whole GPU's name.
     software["libraries"]["multiprocessors"] = std::to_string(gpu->device.multiprocessors);
     if (const std::string driver = eval::gpu_driver_version(); !driver.empty()) {
       software["driver"] = driver;
@@ -170,7 +170,7 @@ Json outcome_json(const Benchmark& benchmark, Json& samples) {
   }
   samples = samples_json(cases, benchmark.seed);
   const std::string digest = digest_of_bytes(canonical(samples));
-  const Json artifact = {{"uri", file_name(Shelf::samples, digest)}, {"digest", digest}};
+  const Json artifact = {{"uri", file_name(Category::samples, digest)}, {"digest", digest}};
   Json spec = {{"status", passed ? "passed" : "incorrect_numerical"},
                {"correctness", {{"comparator", kComparator}, {"matchedRatio", matched}}},
                {"evidence", {{"rawSamples", artifact}}},

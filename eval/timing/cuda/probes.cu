@@ -47,7 +47,7 @@ __device__ Elapsed since_reset() {
   return now;
 }
 
-// It watches the timer, since a sleep may end early.
+// Spins on the GPU's timer, since __nanosleep may return early.
 __global__ void hold(int microseconds, Elapsed* elapsed) {
   const Elapsed start = since_reset();
   Elapsed now = start;

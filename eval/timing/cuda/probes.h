@@ -1,4 +1,4 @@
-// Kernels that run at a card's limits, and one that does nothing.
+// Kernels that measure a GPU's peak rates, and one that only keeps the stream busy.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +21,7 @@ struct Elapsed {
 };
 
 // Keeps the stream busy for about this long, so that what follows is all queued before it starts.
-// It stores what its multiprocessor's clock and the card's timer counted meanwhile.
+// It stores what its multiprocessor's clock and the GPU's timer counted meanwhile.
 void queue_hold(const cuda::Gpu& gpu, int microseconds, Elapsed* elapsed);
 
 }  // namespace solkern::eval

@@ -29,7 +29,7 @@ class CudaTimer : public Timer {
     measure_peaks();
     cupti_ = Cupti::load();
     if (cupti_ && record([&] { held([] {}); }).empty())
-      cupti_.reset();  // It loaded, but sees no kernels.
+      cupti_.reset();  // CUPTI loaded, but records no kernels.
   }
 
   Protocol protocol() const override {
@@ -67,7 +67,8 @@ class CudaTimer : public Timer {
   }
 
  private:
-  static constexpr int64_t kCaches = 16;  // The buffer's size, so that L2 serves little of a read.
+  // The buffer is this many times the L2 cache, so that L2 serves little of the bandwidth probe.
+  static constexpr int64_t kCaches = 16;
   static constexpr int kLongestHoldUs = 300'000;
 
   // The simulator has no cache to flush, and would take minutes to read 16 times a real one.
@@ -93,7 +94,7 @@ class CudaTimer : public Timer {
     call();
     const cudaError_t status = cudaEventQuery(hold_end_.get());
     if (status == cudaErrorNotReady) {
-      cudaGetLastError();  // Or the next launch would report it.
+      cudaGetLastError();  // Clear it, or the next launch would report it.
       return true;
     }
     check(status, "hold the stream");
@@ -152,7 +153,7 @@ class CudaTimer : public Timer {
     return static_cast<double>(end - activities[first].start) / 1e3;
   }
 
-  // Each is the best of a few runs. The products grow until they last long enough to time.
+  // Each peak is the best of a few runs. The product probe doubles until it is long enough to time.
   void measure_peaks() {
     constexpr int kRuns = 10;
     constexpr double kLongEnoughUs = 2000;

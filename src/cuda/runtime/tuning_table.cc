@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::string_view kTableTitle = "solkern tuning table";
 constexpr std::string_view kDefaultSettings = "default";
+constexpr int kHeaderLines = 3;  // The title, the version and the device.
 constexpr std::streamsize kMostTableBytes = 1 << 20;
 constexpr size_t kLongestExcerpt = 80;
 
@@ -67,6 +68,28 @@ std::string header_value(const std::vector<std::string>& words, std::string_view
   return join(std::span(words).subspan(1), " ");
 }
 
+void parse_header_line(TuningTable& table, int index, const std::vector<std::string>& words) {
+  if (index == 0) {
+    if (const std::string title = join(words, " "); title != kTableTitle)
+      fail_argument("it must begin with {:?} in UTF-8, got {}", kTableTitle, quoted_start(title));
+  } else if (index == 1) {
+    if (const std::string theirs = header_value(words, "version:"); theirs != version()) {
+      fail_argument("it is for solkern {}, and this is {}; run `solkern tune` again",
+                    quoted_start(theirs), version());
+    }
+  } else {
+    table.device = header_value(words, "device:");
+  }
+}
+
+// Of two rows for one call, the second would be ignored.
+void require_new_call(const TuningTable& table, const TuningTable::Row& row) {
+  for (const TuningTable::Row& earlier : table.rows) {
+    if (earlier.has_same_call(row))
+      fail_argument("line {} has the same op, dtype and sizes", earlier.line);
+  }
+}
+
 std::string sizes_text(const std::vector<TuningTable::Size>& sizes) {
   std::string text;
   for (const auto& [name, value] : sizes)
@@ -102,28 +125,27 @@ TuningTable TuningTable::parse(std::string_view text, const std::string& origin)
   std::istringstream lines{std::string(text)};
   int number = 0;
   int parsed = 0;
-  for (std::string line; std::getline(lines, line);) try {
-      ++number;
-      const std::vector<std::string> words = split_words(line.substr(0, line.find('#')));
-      if (words.empty()) continue;
-      if (++parsed == 1) {
-        if (join(words, " ") != kTableTitle)
-          fail_argument("it must begin with {:?} in UTF-8, got {}", kTableTitle,
-                        quoted_start(line));
-      } else if (parsed == 2) {
-        if (const std::string theirs = header_value(words, "version:"); theirs != version()) {
-          fail_argument("it is for solkern {}, and this is {}; run `solkern tune` again",
-                        quoted_start(theirs), version());
-        }
-      } else if (parsed == 3) {
-        table.device = header_value(words, "device:");
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    const size_t comment = std::min(line.find('#'), line.size());
+    const std::vector<std::string> words = split_words(line.substr(0, comment));
+    if (words.empty()) continue;
+    try {
+      if (parsed < kHeaderLines) {
+        parse_header_line(table, parsed++, words);
       } else {
-        table.rows.emplace_back(parse_row(words)).line = number;
+        Row row = parse_row(words);
+        row.comment = join(split_words(line.erase(0, comment + 1)), " ");
+        row.line = number;
+        require_new_call(table, row);
+        table.rows.push_back(std::move(row));
       }
     } catch (const Error& error) {
       fail_argument("the tuning table {:?}, line {}: {}", origin, number, error.what());
     }
-  if (parsed < 3) fail_argument("the tuning table {:?} ends before it names a device", origin);
+  }
+  if (parsed < kHeaderLines)
+    fail_argument("the tuning table {:?} ends before it names a device", origin);
   return table;
 }
 

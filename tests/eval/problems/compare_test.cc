@@ -45,6 +45,19 @@ TEST_F(Comparer, RejectsNaNOutsideTheSample) {
   EXPECT_NE(failure(), "");
 }
 
+// Threads share the rows, so the sampled ones are on both sides of where their shares meet.
+TEST_F(Comparer, JudgesEverySampledRowOfATallOutput) {
+  actual_ = Tensor(memory_.data(), DType::float32, {4096, 16});
+  const std::vector<int64_t> rows = {0, 1023, 1024, 4095};
+  expected_ = {rows, reference::read_rows(actual_, rows)};
+  EXPECT_EQ(failure(), "");
+  for (const int64_t row : rows) {
+    memory_[16 * row] += 1;
+    EXPECT_EQ(failure(), "only 98.44% of the elements are within tolerance") << row;
+    memory_[16 * row] -= 1;
+  }
+}
+
 TEST_F(Comparer, RejectsZerosEvenWithinTheAbsoluteTolerance) {
   fill(actual_, 0);
   EXPECT_TRUE(failure().starts_with("only"));

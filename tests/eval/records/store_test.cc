@@ -20,7 +20,7 @@ class RunStore : public StoreTest {
   }
 
   fs::path file_of(const Json& record) const {
-    return store_ / file_name(Shelf::runs, run_digest(record));
+    return store_ / file_name(Category::runs, run_digest(record));
   }
 };
 

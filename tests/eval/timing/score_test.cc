@@ -18,6 +18,11 @@ TEST(Score, IsAHalfAtTheBaselineAndOneAtTheSpeedOfLight) {
   EXPECT_EQ(score(11, 8, 10), 0);
 }
 
+TEST(Score, ComparesWithTheLeaderboardOnlyAtItsClock) {
+  EXPECT_TRUE(eval::is_leaderboards_clock(1495));
+  for (const double other : {0, 1400, 1965}) EXPECT_FALSE(eval::is_leaderboards_clock(other));
+}
+
 TEST(Score, OfASuiteIsTheArithmeticMean) {
   const eval::SuiteScore score =
       score_suite(std::array{eval::ScoredCase{10, 100, 10}, eval::ScoredCase{100, 100, 10}});

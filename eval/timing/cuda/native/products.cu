@@ -20,7 +20,7 @@ constexpr int kDepth = 16;
 constexpr int kProductsInRound = 4;
 
 struct Shared {
-  uint32_t operand[kColumns * 32];  // Rows of 128 bytes. It serves as both.
+  uint32_t operand[kColumns * 32];  // Rows of 128 bytes, used as both A and B.
   uint64_t barrier;
   uint32_t tensor_memory;
 };
