@@ -30,7 +30,7 @@ endmacro()
 #
 #   HOST          plain C++ that both back ends need
 #   CPU_HOST      plain C++ of the CPU back end
-#   CPU_KERNELS   compiled once for each instruction set
+#   CPU_KERNELS   compiled once for each instruction set, several as one file: private names must differ
 #   CUDA          kernels for every GPU, and host code that calls CUDA
 #   SM90A SM100A  kernels that use that architecture's own instructions, and may use CUTLASS
 #   WITHOUT_CUDA  what stands in for the CUDA sources in a build without them
@@ -59,6 +59,8 @@ function(solkern_sources owner)
       # Words are read as floats whatever they hold. Contraction would round a logit and its maximum
       # differently; the kernels ask for each fused multiply-add by name.
       target_compile_options(${objects} PRIVATE -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
+      # Highway's headers take longer to compile than most kernels do.
+      set_target_properties(${objects} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
     endif()
   endforeach()
 

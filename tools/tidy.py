@@ -36,8 +36,11 @@ def private_names(path: Path) -> set[str]:
 def sources(build: Path) -> dict[Path, list[str]]:
     """A CPU kernel is compiled once for each instruction set, and its first copy is enough."""
     found = {path: ["-std=c++20", f"-I{ROOT}/include"] for path in ROOT.glob("examples/cpp/*.cc")}
+    first_copies: dict[bytes, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_bytes()):
         path = Path(entry["file"])
+        if path.parent.name == "Unity":
+            path = first_copies.setdefault(path.read_bytes(), path)
         is_ours = path.is_relative_to(ROOT) and not path.is_relative_to(build)
         if (is_ours and path.suffix == ".cc") or path.parent.name == "Unity":
             words = shlex.split(entry["command"])

@@ -9,11 +9,11 @@
 
 namespace solkern {
 
-// The arithmetic for float32 tensors, with PyTorch's meaning. It has no effect on 16-bit tensors.
-// Where it is optional, unset means the most accurate that the device offers.
+// The arithmetic of products, with PyTorch's names. Unset is the device's most accurate for float32
+// tensors. It is `high` for 16-bit tensors, where `highest` turns off the CPU's int16 products.
 enum class Precision {
-  highest,  // float32 throughout
-  high,     // Operands of products may have TF32's accuracy. Sums stay float32.
+  highest,  // Operands are float32, or have the tensors' own dtype.
+  high,     // Operands may have TF32's accuracy.
 };
 
 enum class Activation { silu, gelu, gelu_tanh };
@@ -31,7 +31,7 @@ class PackedWeight {
 };
 
 // Packs `weight` [out, in] once, for calls with this precision on contexts with the same device and
-// instruction set. Ops pack a plain tensor on every call.
+// instruction set. A 16-bit weight serves any precision. Ops pack a plain tensor on every call.
 SOLKERN_API PackedWeight pack_weight(Context& context, const Tensor& weight,
                                      std::optional<Precision> precision = {});
 

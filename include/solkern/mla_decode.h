@@ -37,7 +37,7 @@ SOLKERN_API void mla_decode(Context& context, const MlaDecodeArgs& args, Workspa
 SOLKERN_API size_t mla_decode_workspace_size(const Context& context, const MlaDecodeArgs& args);
 
 // Joins the results of attention over P disjoint sets of keys into the result over all of them.
-// A part whose LSE is −inf is ignored, whatever its output holds. It needs no workspace.
+// A part whose LSE is −inf or +inf is ignored, whatever its output holds. It needs no workspace.
 struct MergeAttentionArgs {
   Tensor outputs{};  // [P, B, H, D], any floating-point dtype
   Tensor lses{};     // [P, B, H], float32

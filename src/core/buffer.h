@@ -18,6 +18,8 @@ class Buffer {
  private:
   struct Free {
     void operator()(std::byte* data) const;
+
+    size_t huge_page_bytes;
   };
 
   std::unique_ptr<std::byte, Free> data_;

@@ -8,8 +8,8 @@
 
 namespace solkern {
 
-// The precision that a call on the CPU really has: `highest` unless it asks for `high` on float32
-// tensors.
+// The precision that a weight must have been packed for on the CPU. All precisions are alike for a
+// 16-bit weight, since one packed copy serves them all.
 constexpr Precision effective_precision(DType dtype, std::optional<Precision> precision) {
   return dtype == DType::float32 ? precision.value_or(Precision::highest) : Precision::highest;
 }

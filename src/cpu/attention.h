@@ -10,9 +10,9 @@ namespace solkern::cpu::HWY_NAMESPACE {
 // Queries, keys or values as [head][token][head size], so that a head is one stretch of memory.
 class HeadRows {
  public:
-  HeadRows(Arena& arena, int64_t most_tokens, int64_t most_width)
+  HeadRows(Arena& arena, int64_t max_tokens, int64_t max_width)
       // Tiles read a little past the last row.
-      : values_(arena.take<float>(most_tokens + kTallRows, most_width)) {}
+      : values_(arena.take<float>(max_tokens + kTileRows, max_width)) {}
 
   // Fills it with a layer's output.
   void project(const LinearEngine& engine, const Activations& input, const Linear& layer,

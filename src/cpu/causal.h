@@ -36,6 +36,27 @@ void lower_gram(LeftRows left, const Word* right, int64_t words, int64_t length,
   }
 }
 
+// Adds left · right to a tile whose first row is token `first`, summing for each row over the
+// tokens from `first` to its own. Later tokens are left out and not multiplied by zero, which would
+// carry their NaN or infinity back to earlier rows. Both operands begin at token 0.
+template <class Format>
+HWY_INLINE void add_diagonal_block(Tile<kCausalRows>& tile, LeftRows left, RightRows right,
+                                   int64_t first) {
+  SOLKERN_UNROLL
+  for (int token = 0; token < kCausalRows; token += Format::kDepth) {
+    const int64_t word = (first + token) / Format::kDepth;
+    tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+      if (row < token) return;
+      const auto visible = [&](Vector words) SOLKERN_INLINE_LAMBDA {
+        if (Format::kDepth == 1 || row > token) return words;
+        // The high half of each word is the next token.
+        return hn::And(words, hn::BitCast(kFloat, hn::Set(kInt32, 0xFFFF)));
+      };
+      Format::multiply_add(visible(left(row, word)), visible(right(word, column)), sum);
+    });
+  }
+}
+
 // D[i][j] = exp(a[j+1] + … + a[i]) for j ≤ i. Each row comes from the one before, never from a
 // difference of running sums, which would lose small steps that follow a huge one.
 class Decay {
@@ -45,7 +66,9 @@ class Decay {
       : log_steps_(log_steps), steps_(steps), length_(length) {
     for (int64_t i = 0; i < length; i += kLanes) {
       const Vector a = load(log_steps + i);
-      never_rises_ = never_rises_ && hn::AllTrue(kFloat, a <= zeros());
+      // NaN and +inf spoil only later rows either way, so they must not change the earlier ones.
+      const auto rises = hn::And(a > zeros(), a < splat(kInfinity));
+      never_rises_ = never_rises_ && hn::AllFalse(kFloat, rises);
       store(exp(a), steps + i);
     }
   }

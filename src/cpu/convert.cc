@@ -119,13 +119,13 @@ void pack_left(const Matrix& from, int64_t rows, int64_t depth, Word* to, int64_
           if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
             store(hn::BitCast(kFloat, hn::LoadU(kBfloat16, source + column)), target + column / 2);
           } else {
-            store_along<Format>(load(source + column), load(source + column + kLanes), target,
-                                column);
+            store_left<Format>(load(source + column), load(source + column + kLanes), target,
+                               column);
           }
         }
         for (; column < depth; column += 2 * kLanes) {
-          store_along<Format>(gather<T>(from, row, column, depth),
-                              gather<T>(from, row, column + kLanes, depth), target, column);
+          store_left<Format>(gather<T>(from, row, column, depth),
+                             gather<T>(from, row, column + kLanes, depth), target, column);
         }
       }
     });
@@ -153,7 +153,8 @@ void pack_right(const Matrix& from, int64_t depth, int64_t columns, Word* to, in
         }
         for (; column < columns; column += kLanes) {
           const Vector next = paired ? gather<T>(from, row + 1, column, columns) : zeros();
-          store(Format::pack_across(gather<T>(from, row, column, columns), next), target + column);
+          store(Format::pack_right_words(gather<T>(from, row, column, columns), next),
+                target + column);
         }
       }
     });

@@ -49,8 +49,9 @@ HWY_INLINE Vector interleave_rows(const void* first, const void* second, int64_t
                                              : hn::InterleaveWholeUpper(kInt16, a, b));
 }
 
-// Turns a left operand into a right one. It moves whole squares of vectors, padding and all. With T
-// = double, it moves pairs of words as one, and the sizes and strides count pairs.
+// Turns a left operand into a right one. It reads and writes whole kLanes × kLanes blocks, so both
+// arrays need that padding. With T = double, it moves pairs of words as one, and the sizes and
+// strides count pairs.
 template <class T>
 void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
                int64_t to_stride);

@@ -28,12 +28,12 @@ void gate_and_up(const LinearEngine& engine, const Activations& input, const Lin
   const auto gate_one_row = gate_row_for(activation);
   const int64_t width = output_width(gate);
   hidden.reset(input.rows(), width);
-  // Packing takes whole blocks of a row. Narrower rectangles leave it to a pass of its own.
+  // Packing needs whole blocks of a row. If any output tile is narrower, a second pass packs.
   std::atomic<bool> is_packed = true;
-  engine.multiply(input, {&gate, &up}, [&](const Sums& sums) {
+  engine.multiply(input, {&gate, &up}, [&](const OutputTile& sums) {
     const int64_t end = sums.first_column + sums.columns;
     const bool is_whole_blocks =
-        sums.first_column % kMostBlockDepth == 0 && (end % kMostBlockDepth == 0 || end == width);
+        sums.first_column % kMaxBlockDepth == 0 && (end % kMaxBlockDepth == 0 || end == width);
     if (!is_whole_blocks) is_packed.store(false, std::memory_order_relaxed);
     for (int64_t i = 0; i < sums.rows; ++i) {
       const int64_t row = sums.first_row + i;

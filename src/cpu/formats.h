@@ -4,8 +4,8 @@
 // summed axis: one float32, or two 16-bit numbers. A format says how to multiply words and add the
 // result to a 32-bit sum, and how to make words of floats:
 //
-//   pack_along(a, b)   one row's 2·kLanes consecutive elements, for a left operand
-//   pack_across(a, b)  the same columns of two consecutive rows, for a right operand
+//   pack_left_words(a, b)   one row's 2·kLanes consecutive elements, for a left operand
+//   pack_right_words(a, b)  the same columns of two consecutive rows, for a right operand
 #pragma once
 
 #include "cpu/arithmetic.h"
@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
-// Words travel as floats, whatever they hold, so that one set of loads and shuffles serves all.
+// Words are typed as floats, whatever they hold, so that one set of loads and shuffles serves all.
 using Word = float;
 
 struct Float32 {
@@ -31,7 +31,7 @@ struct Float32 {
 
 #if SOLKERN_BFLOAT16_DOT
 // The dot products are asm because g++ 12 copies and spills the sums around their intrinsics.
-// Their operand is a local, since a tile that asm names directly is kept in memory.
+// The sum is copied to a local, since g++ keeps a whole tile in memory if asm names a part of it.
 struct Bfloat16 {
   static constexpr int kDepth = 2;
 
@@ -41,12 +41,12 @@ struct Bfloat16 {
     sum.raw = raw;
   }
   static HWY_INLINE Vector to_float(Vector sum) { return sum; }
-  static HWY_INLINE Vector pack_along(Vector a, Vector b) {
+  static HWY_INLINE Vector pack_left_words(Vector a, Vector b) {
     return hn::BitCast(kFloat, hn::OrderedDemote2To(kBfloat16, a, b));
   }
-  static HWY_INLINE Vector pack_across(Vector a, Vector b) {
-    return pack_along(hn::InterleaveWholeLower(kFloat, a, b),
-                      hn::InterleaveWholeUpper(kFloat, a, b));
+  static HWY_INLINE Vector pack_right_words(Vector a, Vector b) {
+    return pack_left_words(hn::InterleaveWholeLower(kFloat, a, b),
+                           hn::InterleaveWholeUpper(kFloat, a, b));
   }
 };
 #else
@@ -56,7 +56,7 @@ using Bfloat16 = Float32;
 static_assert(has_bfloat16_dot(kIsa) == (Bfloat16::kDepth == 2));
 
 // For a kernel that reads words of two bfloat16 elements in place, but multiplies in float32. A
-// shift or a mask costs less than a wider copy's way through L2.
+// shift or a mask costs less than writing a float32 copy and reading it back from L2.
 struct WidenedBfloat16 {
   static HWY_INLINE Vector element(Vector words, bool is_second) {
     const auto bits = hn::BitCast(kInt32, words);
@@ -91,11 +91,11 @@ struct Int16 {
   static HWY_INLINE Vector to_float(Vector sum) {
     return hn::ConvertTo(kFloat, hn::BitCast(kInt32, sum));
   }
-  static HWY_INLINE Vector pack_along(Vector a, Vector b) {
+  static HWY_INLINE Vector pack_left_words(Vector a, Vector b) {
     return hn::BitCast(kFloat,
                        hn::ConcatEven(kInt16, hn::BitCast(kInt16, b), hn::BitCast(kInt16, a)));
   }
-  static HWY_INLINE Vector pack_across(Vector a, Vector b) {
+  static HWY_INLINE Vector pack_right_words(Vector a, Vector b) {
     const auto high = hn::BitCast(kInt16, hn::ShiftLeft<16>(hn::BitCast(kInt32, b)));
     return hn::BitCast(kFloat, hn::OddEven(high, hn::BitCast(kInt16, a)));
   }
@@ -108,23 +108,23 @@ constexpr int64_t words_for(int64_t elements) {
 
 // Writes elements [column, column + 2·kLanes) of a left operand's row.
 template <class Format>
-HWY_INLINE void store_along(Vector a, Vector b, Word* row, int64_t column) {
+HWY_INLINE void store_left(Vector a, Vector b, Word* row, int64_t column) {
   if constexpr (Format::kDepth == 1) {
     store(a, row + column);
     store(b, row + column + kLanes);
   } else {
-    store(Format::pack_along(a, b), row + column / 2);
+    store(Format::pack_left_words(a, b), row + column / 2);
   }
 }
 
 // Writes kLanes columns of a right operand's rows `even_row` and the next.
 template <class Format>
-HWY_INLINE void store_across(Vector a, Vector b, Word* columns, int64_t even_row, int64_t stride) {
+HWY_INLINE void store_right(Vector a, Vector b, Word* columns, int64_t even_row, int64_t stride) {
   if constexpr (Format::kDepth == 1) {
     store(a, columns + even_row * stride);
     store(b, columns + (even_row + 1) * stride);
   } else {
-    store(Format::pack_across(a, b), columns + even_row / 2 * stride);
+    store(Format::pack_right_words(a, b), columns + even_row / 2 * stride);
   }
 }
 

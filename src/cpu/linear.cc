@@ -1,11 +1,13 @@
-// A task is one band of rows by one group of columns. A thread's tasks run down a group, so it
-// packs the group's weights once, just before their first use, into a cache of its own; packed
-// weights never travel to memory. In a task, a block of weights stays in L1 while the band passes.
+// A task is one band of rows by one group of output columns. A thread's consecutive tasks are the
+// bands of one group, so the thread packs that group's weights once, just before their first use,
+// into a buffer that stays in its L2 cache. Within a task, one block of weights stays in L1 while
+// all the band's rows are multiplied by it.
 //
 // A few rows would not repay the packing, and read the weights in place (linear_stream.h).
 #include "cpu/linear.h"
 
 #include "cpu/linear_block.h"
+#include "cpu/linear_fallback.h"
 #include "cpu/linear_stream.h"
 #include "cpu/parallel.h"
 
@@ -13,37 +15,38 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kMostColumns = LinearEngine::kMostColumns;
-constexpr int64_t kSumsStride = kMostColumns + 16;
+constexpr int64_t kMaxColumns = LinearEngine::kMaxColumns;
+constexpr int64_t kSumsStride = kMaxColumns + 16;
 constexpr int64_t kCacheBytes = int64_t{1088} << 10;
-constexpr int64_t kMostStreamedRows = 8;
+constexpr int64_t kMaxStreamedRows = 8;
 
 // One call of LinearEngine::multiply.
-class Product {
+class Gemm {
  public:
-  Product(const Activations& input, std::initializer_list<const Linear*> layers,
-          Arithmetic arithmetic, int threads, int64_t cache_blocks)
+  Gemm(const Activations& input, std::initializer_list<const Linear*> layers, Arithmetic arithmetic,
+       int threads, int64_t cache_blocks)
       : input_(input),
         layers_(layers.begin()),
         layer_count_(static_cast<int>(layers.size())),
         arithmetic_(arithmetic),
         bands_(ceil_div(input.rows(), kBandRows)),
-        streams_(input.rows() <= kMostStreamedRows) {
+        streams_(input.rows() <= kMaxStreamedRows) {
     for (int layer = 0; layer < layer_count_; ++layer) {
       weights_[layer] = WeightPanels(*layers_[layer], arithmetic);
-      const auto* tensor = std::get_if<Tensor>(&layers_[layer]->weight);
-      streams_ = streams_ && tensor != nullptr && tensor->strides()[1] == 1;
+      const Matrix& plain = weights_[layer].plain();
+      streams_ = streams_ && weights_[layer].ready(0, 0) == nullptr && plain.data != nullptr &&
+                 plain.has_contiguous_rows();
     }
     const int64_t panels = weights_[0].panels();
-    group_panels_ = kMostColumns / kPanel;
+    group_panels_ = kMaxColumns / kPanel;
     // With one band nothing is reused, so nothing is cached.
     const auto overflows_cache = [&] {
       return bands_ > 1 && group_panels_ * layer_count_ * weights_[0].blocks() > cache_blocks;
     };
-    const auto starves_threads = [&] {
+    const auto has_too_few_tasks = [&] {
       return threads > 1 && ceil_div(panels, group_panels_) * bands_ < int64_t{6} * threads;
     };
-    while (group_panels_ > 1 && (overflows_cache() || starves_threads())) group_panels_ /= 2;
+    while (group_panels_ > 1 && (overflows_cache() || has_too_few_tasks())) group_panels_ /= 2;
     groups_ = ceil_div(panels, group_panels_);
   }
 
@@ -53,7 +56,7 @@ class Product {
     const int64_t group = task / bands_;
     const int64_t first_row = task % bands_ * kBandRows;
     const int64_t first_column = group * group_panels_ * kPanel;
-    const Sums sums{
+    const OutputTile sums{
         .first_row = first_row,
         .rows = std::min(kBandRows, input_.rows() - first_row),
         .first_column = first_column,
@@ -73,42 +76,42 @@ class Product {
 
  private:
   // One block of the group's weights.
-  struct Step {
+  struct WeightBlock {
     int layer;
     int64_t panel;
     int64_t block;
   };
 
-  void load_biases(const Sums& sums, float* biases) const {
-    std::fill_n(biases, layer_count_ * kMostColumns, 0.0F);
+  void load_biases(const OutputTile& sums, float* biases) const {
+    std::fill_n(biases, layer_count_ * kMaxColumns, 0.0F);
     for (int layer = 0; layer < layer_count_; ++layer) {
       if (const Tensor& bias = layers_[layer]->bias) {
         load_row(matrix_of(bias, {kColumn}).from(0, sums.first_column), sums.columns,
-                 biases + layer * kMostColumns);
+                 biases + layer * kMaxColumns);
       }
     }
   }
 
-  void stream(const Sums& sums, const float* biases) const {
+  void stream(const OutputTile& sums, const float* biases) const {
     for (int layer = 0; layer < layer_count_; ++layer) {
-      const Matrix weight = matrix_of(std::get<Tensor>(layers_[layer]->weight), {kRow, kColumn});
-      multiply_in_place(input_, weight.from(sums.first_column), sums.columns,
-                        biases + layer * kMostColumns, sums.layers[layer], sums.stride);
+      multiply_in_place(input_, weights_[layer].plain().from(sums.first_column), sums.columns,
+                        biases + layer * kMaxColumns, sums.layers[layer], sums.stride);
     }
   }
 
-  void multiply_blocks(const Sums& sums, bool is_new_group, const LinearEngine::Scratch& s) const {
+  void multiply_blocks(const OutputTile& sums, bool is_new_group,
+                       const LinearEngine::Scratch& s) const {
     const int64_t blocks = weights_[0].blocks();
     const int64_t first_panel = sums.first_column / kPanel;
     const int64_t steps = ceil_div(sums.columns, kPanel) * layer_count_ * blocks;
     const auto step_at = [&](int64_t index) {
-      return Step{static_cast<int>(index / blocks % layer_count_),
-                  first_panel + index / blocks / layer_count_, index % blocks};
+      return WeightBlock{static_cast<int>(index / blocks % layer_count_),
+                         first_panel + index / blocks / layer_count_, index % blocks};
     };
     const auto slot = [&](int64_t index) { return s.cache + (bands_ > 1 ? index : 0); };
 
     for (int64_t index = 0; index < steps; ++index) {
-      const Step step = step_at(index);
+      const WeightBlock step = step_at(index);
       const WeightPanels& weight = weights_[step.layer];
       const PanelBlock* block = weight.ready(step.panel, step.block);
       if (block == nullptr) {
@@ -117,7 +120,7 @@ class Product {
       }
 
       const int64_t next_index = (index + 1) % steps;
-      const Step next = step_at(next_index);
+      const WeightBlock next = step_at(next_index);
       const PanelBlock* next_block = weights_[next.layer].ready(next.panel, next.block);
       WeightPanels::Source upcoming;
       if (next_block == nullptr && is_new_group && next_index > 0) {
@@ -128,21 +131,29 @@ class Product {
       }
 
       const int64_t column = (step.panel - first_panel) * kPanel;
-      const BlockProduct product{
-          .input = input_,
-          .first_row = sums.first_row,
-          .rows = sums.rows,
-          .block = step.block,
-          .depth = weight.depth(step.block),
-          .bias = step.block == 0 ? s.bias + step.layer * kMostColumns + column : nullptr,
-          .sums = sums.layers[step.layer] + column,
-          .stride = sums.stride,
-          .upcoming = upcoming};
+      const float* bias = s.bias + step.layer * kMaxColumns + column;
+      const BlockProduct product{.input = input_,
+                                 .first_row = sums.first_row,
+                                 .rows = sums.rows,
+                                 .block = step.block,
+                                 .weight = weight,
+                                 .bias = step.block == 0 ? bias : nullptr,
+                                 .sums = sums.layers[step.layer] + column,
+                                 .stride = sums.stride,
+                                 .margins = *s.margins,
+                                 .upcoming = upcoming};
       if (arithmetic_ == Arithmetic::int16) {
-        product.add_int16(*block, [&] {
-          weight.load_exact(step.panel, step.block, *s.packing, s.exact);
-          return s.exact;
-        });
+        product.add<Int16>(*block);
+        if (step.block + 1 < blocks) continue;
+        const Float32Fallback fallback{.input = input_,
+                                       .first_row = sums.first_row,
+                                       .rows = sums.rows,
+                                       .weight = weight.plain().from(step.panel * kPanel),
+                                       .columns = std::min(kPanel, sums.columns - column),
+                                       .bias = bias,
+                                       .sums = product.sums,
+                                       .stride = sums.stride};
+        fallback.run(*s.margins, s.weight_row);
       } else if (arithmetic_ == Arithmetic::bfloat16) {
         product.add<Bfloat16>(*block);
       } else {
@@ -157,27 +168,28 @@ class Product {
   Arithmetic arithmetic_;
   int64_t bands_;
   bool streams_;
-  WeightPanels weights_[kMostLayers];
+  WeightPanels weights_[kMaxLayers];
   int64_t group_panels_ = 0;
   int64_t groups_ = 0;
 };
 
 }  // namespace
 
-LinearEngine::Scratch::Scratch(Arena& arena, int64_t cache_blocks)
+LinearEngine::Scratch::Scratch(Arena& arena, const ScratchSizes& sizes)
     : cached_group(arena.take<int64_t>(1)),
       packing(arena.take<PackingScratch>(1)),
-      bias(arena.take<float>(kMostLayers, kMostColumns)),
-      sums(arena.take<float>(kMostLayers * kBandRows, kSumsStride)),
-      exact(arena.take<float>(kMostBlockDepth, kPanel)),
-      cache(arena.take<PanelBlock>(cache_blocks)) {}
+      bias(arena.take<float>(kMaxLayers, kMaxColumns)),
+      sums(arena.take<float>(kMaxLayers * kBandRows, kSumsStride)),
+      margins(arena.take<Margins>(1)),
+      weight_row(arena.take<float>(padded(sizes.max_inputs))),
+      cache(arena.take<PanelBlock>(sizes.cache_blocks)) {}
 
-LinearEngine::LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t most_inputs)
+LinearEngine::LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t max_inputs)
     : threads_(threads),
       arithmetic_(arithmetic),
       cache_blocks_(std::max(kCacheBytes / static_cast<int64_t>(sizeof(PanelBlock)),
-                             kMostLayers * ceil_div(most_inputs, block_depth(arithmetic)))),
-      scratch_(arena, threads, cache_blocks_) {}
+                             kMaxLayers * ceil_div(max_inputs, block_depth(arithmetic)))),
+      scratch_(arena, threads, {cache_blocks_, max_inputs}) {}
 
 void LinearEngine::prepare(Activations& to, int64_t rows, int64_t width,
                            FunctionRef<void(int64_t, float*)> fill) const {
@@ -193,10 +205,10 @@ void LinearEngine::prepare(Activations& to, int64_t rows, int64_t width,
 
 void LinearEngine::multiply(const Activations& input, std::initializer_list<const Linear*> layers,
                             Epilogue epilogue) const {
-  const Product product(input, layers, arithmetic_, threads_, cache_blocks_);
+  const Gemm gemm(input, layers, arithmetic_, threads_, cache_blocks_);
   for (int thread = 0; thread < threads_; ++thread) *scratch_[thread].cached_group = -1;
-  parallel_for(threads_, product.tasks(),
-               [&](int thread, int64_t task) { product.run(task, scratch_[thread], epilogue); });
+  parallel_for(threads_, gemm.tasks(),
+               [&](int thread, int64_t task) { gemm.run(task, scratch_[thread], epilogue); });
 }
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

@@ -11,47 +11,55 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
 // At most two layers of one shape, such as gate and up, are multiplied together.
-inline constexpr int kMostLayers = 2;
+inline constexpr int kMaxLayers = 2;
 
-// A finished rectangle of each layer's output. Rows may be read and written to a whole vector.
-struct Sums {
+// A finished tile of each layer's output. Rows may be read and written to a whole vector.
+struct OutputTile {
   int64_t first_row;
   int64_t rows;
   int64_t first_column;
   int64_t columns;
   int64_t stride;
-  float* layers[kMostLayers];
+  float* layers[kMaxLayers];
 
   float* row(int64_t index, int layer = 0) const { return layers[layer] + index * stride; }
 };
 
-// Called once for each rectangle, from any thread.
-using Epilogue = FunctionRef<void(const Sums&)>;
+// Called once for each tile, from any thread.
+using Epilogue = FunctionRef<void(const OutputTile&)>;
+
+struct Margins;
 
 class LinearEngine {
  public:
-  LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t most_inputs);
+  LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t max_inputs);
 
   int threads() const { return threads_; }
 
-  // Calls fill(row, values) for each row of `to`, on all threads, and packs what it wrote.
+  // Calls fill(row, values) for each row of `to`, on all threads, and packs each filled row.
   void prepare(Activations& to, int64_t rows, int64_t width,
                FunctionRef<void(int64_t, float*)> fill) const;
 
   void multiply(const Activations& input, std::initializer_list<const Linear*> layers,
                 Epilogue epilogue) const;
 
-  // The widest rectangle.
-  static constexpr int64_t kMostColumns = 256;
+  // Of an OutputTile.
+  static constexpr int64_t kMaxColumns = 256;
+
+  struct ScratchSizes {
+    int64_t cache_blocks;
+    int64_t max_inputs;
+  };
 
   struct Scratch {
-    Scratch(Arena& arena, int64_t cache_blocks);
+    Scratch(Arena& arena, const ScratchSizes& sizes);
 
     int64_t* cached_group;
     PackingScratch* packing;
-    float* bias;   // [layer][kMostColumns]
-    float* sums;   // [layer][kBandRows][kSumsStride]
-    float* exact;  // One block in float32.
+    float* bias;  // [layer][kMaxColumns]
+    float* sums;  // [layer][kBandRows][kSumsStride]
+    Margins* margins;
+    float* weight_row;
     PanelBlock* cache;
   };
 
@@ -59,7 +67,7 @@ class LinearEngine {
   int threads_;
   Arithmetic arithmetic_;
   int64_t cache_blocks_;
-  Replicas<Scratch, int64_t> scratch_;
+  Replicas<Scratch, ScratchSizes> scratch_;
 };
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

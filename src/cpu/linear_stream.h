@@ -13,25 +13,30 @@ inline constexpr int kStreamedOutputs = 4;
 template <int kRows, class T>
 HWY_INLINE void dot_rows(const Activations& input, int64_t first_row, const T* const* weights,
                          int64_t prefetch_bytes, const float* bias, float* sums, int64_t stride) {
-  Tile<kRows, kStreamedOutputs> tile;
-  const auto step = [&](int64_t at, auto load_weight) SOLKERN_INLINE_LAMBDA {
-    Vector loaded[kStreamedOutputs];
-    SOLKERN_UNROLL
-    for (int output = 0; output < kStreamedOutputs; ++output) {
-      prefetch(reinterpret_cast<const std::byte*>(weights[output] + at) + prefetch_bytes);
-      loaded[output] = load_weight(weights[output] + at);
-    }
+  // A register sums only this many inputs, so that a large term cannot absorb very many small ones.
+  constexpr int64_t kSpan = 512 * kLanes;
+  for (int64_t begin = 0; begin < input.width(); begin += kSpan) {
+    Tile<kRows, kStreamedOutputs> tile;
+    const auto step = [&](int64_t at, auto load_weight) SOLKERN_INLINE_LAMBDA {
+      Vector loaded[kStreamedOutputs];
+      SOLKERN_UNROLL
+      for (int output = 0; output < kStreamedOutputs; ++output) {
+        prefetch(reinterpret_cast<const std::byte*>(weights[output] + at) + prefetch_bytes);
+        loaded[output] = load_weight(weights[output] + at);
+      }
+      tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
+        sum = hn::MulAdd(load(input.row(first_row + row) + at), loaded[column / kLanes], sum);
+      });
+    };
+    const int64_t end = std::min(begin + kSpan, input.width());
+    int64_t at = begin;
+    for (; at + kLanes <= end; at += kLanes) step(at, [](const T* from) { return load(from); });
+    if (at < end) step(at, [&](const T* from) { return load_first(from, end - at); });
     tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
-      sum = hn::MulAdd(load(input.row(first_row + row) + at), loaded[column / kLanes], sum);
+      float& total = sums[(first_row + row) * stride + column / kLanes];
+      total = sum_of_lanes(sum) + (begin == 0 ? bias[column / kLanes] : total);
     });
-  };
-  const int64_t width = input.width();
-  int64_t at = 0;
-  for (; at + kLanes <= width; at += kLanes) step(at, [](const T* from) { return load(from); });
-  if (at < width) step(at, [&](const T* from) { return load_first(from, width - at); });
-  tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
-    sums[(first_row + row) * stride + column / kLanes] = sum_of_lanes(sum) + bias[column / kLanes];
-  });
+  }
 }
 
 // `weight` has contiguous rows. `bias` and `sums` have room for a multiple of kStreamedOutputs.

@@ -51,8 +51,8 @@ HWY_INLINE Vector exp2(Vector x) {
                             0.00132647369F);
 }
 
-// factor · 2^x within 8e-5: enough for a result that is then rounded to 16 bits.
-HWY_INLINE Vector coarse_exp2(Vector x, float factor) {
+// factor · 2^x within 8e-5: enough where operands have TF32's accuracy.
+HWY_INLINE Vector coarse_exp2(Vector x, float factor = 1.0F) {
   return exp2_by_polynomial(x, factor * 0.999928058F, factor * 0.693261009F, factor * 0.242611383F,
                             factor * 0.0551716452F);
 }

@@ -2,7 +2,7 @@
 //
 //   a₀·b₀ + a₁·b₁ = (a₀ + b₁)·(a₁ + b₀) − a₀·a₁ − b₀·b₁
 //
-// Each of the last two terms, the "excess", belongs to one operand, so packing sums it once. Sums
+// Each of the last two terms, the correction, belongs to one operand, so packing sums it once. Sums
 // wrap around in int32 and end exact. AVX2 has no instruction that multiplies and accumulates, so
 // this takes no more instructions than plain products do, and three in four can run on any port.
 // On Zen 3 it has 1.18 times their rate.
@@ -19,7 +19,7 @@ inline constexpr float kLargestInt16 = kPairsInt16 ? 16383.0F : 32767.0F;
 // 8 sums, 4 + 2 operands and 2 factors fill the 16 registers.
 inline constexpr int kPairedRows = 4;
 
-// Adds the products of `word` and the next, and their excess.
+// Adds the products of `word` and the next, without the corrections.
 template <class Left, class Right>
 HWY_INLINE void paired_step([[maybe_unused]] Tile<kPairedRows>& tile,
                             [[maybe_unused]] const Left& left, [[maybe_unused]] const Right& right,
@@ -55,7 +55,7 @@ HWY_INLINE void paired_step([[maybe_unused]] Tile<kPairedRows>& tile,
 }
 
 // The sum of a₀·a₁ over a row's pairs of words, which are padded with zeros to kLanes.
-HWY_INLINE int32_t excess_of(const Word* words, int64_t count) {
+HWY_INLINE int32_t winograd_correction(const Word* words, int64_t count) {
   if constexpr (!kPairsInt16) return 0;
   const hn::Repartition<uint64_t, FloatTag> pairs;
   Vector sum = zeros();
@@ -67,9 +67,10 @@ HWY_INLINE int32_t excess_of(const Word* words, int64_t count) {
   return hn::ReduceSum(kInt32, hn::BitCast(kInt32, sum));
 }
 
-HWY_INLINE Vector without_excess(Vector sum, int32_t of_row, const int32_t* of_columns) {
-  const auto excess = hn::Set(kInt32, of_row) + hn::LoadU(kInt32, of_columns);
-  return hn::BitCast(kFloat, hn::BitCast(kInt32, sum) - excess);
+HWY_INLINE Vector winograd_corrected(Vector sum, int32_t of_row, const int32_t* of_columns) {
+  if constexpr (!kPairsInt16) return sum;
+  const auto correction = hn::Set(kInt32, of_row) + hn::LoadU(kInt32, of_columns);
+  return hn::BitCast(kFloat, hn::BitCast(kInt32, sum) - correction);
 }
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

@@ -7,12 +7,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
-// A panel is the columns that one tile spans. Six rows of it leave just the registers that a step's
-// operands need: 24 + 4 + 1 of 32, or 12 + 2 + 1 of 16.
+// A panel is the columns that one tile spans. A tile of six rows leaves just enough registers for
+// the operands: 24 sums + 4 right + 1 left of 32 registers, or 12 + 2 + 1 of 16.
 inline constexpr int kPanelVectors = kRegisters / 8;
 inline constexpr int64_t kPanel = kPanelVectors * kLanes;
-inline constexpr int kTallRows = 6;
-// With 16 registers a step is so short that a loop's own instructions count.
+inline constexpr int kTileRows = 6;
+// With 16 registers a step is so short that the loop's overhead matters.
 inline constexpr int kUnrolledSteps = kRegisters == 16 ? 4 : 1;
 
 // A left operand gives one word of one row, in every lane.
@@ -101,8 +101,8 @@ class Tile {
     static_assert(kRows % 2 == 0);
     for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
       if (row % 2 == 0) return;
-      store_across<Format>(at(row - 1, column) * splat(factor(row - 1)), sum * splat(factor(row)),
-                           to + column, row - 1, stride);
+      store_right<Format>(at(row - 1, column) * splat(factor(row - 1)), sum * splat(factor(row)),
+                          to + column, row - 1, stride);
     });
   }
 

@@ -10,7 +10,7 @@ namespace solkern::cpu::HWY_NAMESPACE {
 
 // With the widest vectors a block fills 32 KB, and stays in the L1 cache while rows stream past it.
 inline constexpr int64_t kBlockWords = 128;
-inline constexpr int64_t kMostBlockDepth = 2 * kBlockWords;
+inline constexpr int64_t kMaxBlockDepth = 2 * kBlockWords;
 
 constexpr int64_t block_depth(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::float32 ? kBlockWords : 2 * kBlockWords;
@@ -18,24 +18,28 @@ constexpr int64_t block_depth(Arithmetic arithmetic) {
 
 struct alignas(kCacheLine) PanelBlock {
   Word words[kBlockWords * kPanel];
-  // For int16 only.
+  // For int16 only: each column's BlockStatistics.
   float scales[kPanel];
-  int32_t excess[kPanel];
-  bool needs_float32;
+  float systematic_errors[kPanel];
+  int32_t corrections[kPanel];
+  // Over the columns that are not zero, and multiplied by the square root of the block's depth.
+  float min_mean;
+  float max_deviation;
+  float max_systematic_error;
 };
 
 // What packing needs on each thread.
 struct PackingScratch {
-  HWY_ALIGN float values[kLanes * kMostBlockDepth];
+  HWY_ALIGN float values[kLanes * kMaxBlockDepth];
   HWY_ALIGN Word words[kLanes * kBlockWords];
-  HWY_ALIGN float channel_use[kMostBlockDepth];
 };
 
 // A weight that is either the caller's tensor or was packed beforehand.
 //
-// A packed weight holds the blocks, unless they would be float32 copies of 16-bit numbers. Where
-// the blocks are missing or inexact, it holds the weight's own elements too, as
-// [panel][input][kPanel].
+// What a packed weight holds depends on the arithmetic that it was packed for:
+//   - int16: the blocks, and a plain copy of the weight for whatever is computed in float32;
+//   - float32, from 16-bit elements: those elements as [panel][input][kPanel], to be widened;
+//   - otherwise: the blocks alone.
 class WeightPanels {
  public:
   WeightPanels() = default;
@@ -44,6 +48,7 @@ class WeightPanels {
   static int64_t packed_size(const Tensor& weight, Arithmetic arithmetic);
   static void pack_all(const Tensor& weight, Arithmetic arithmetic, int threads, std::byte* memory);
 
+  DType dtype() const { return dtype_; }
   int64_t outputs() const { return outputs_; }
   int64_t panels() const { return ceil_div(outputs_, kPanel); }
   int64_t blocks() const { return ceil_div(inputs_, block_depth(arithmetic_)); }
@@ -56,8 +61,8 @@ class WeightPanels {
     return blocks_ != nullptr ? blocks_ + panel * blocks() + block : nullptr;
   }
   void pack(int64_t panel, int64_t block, PackingScratch& scratch, PanelBlock& to) const;
-  // The block without rounding, as [depth][kPanel].
-  void load_exact(int64_t panel, int64_t block, PackingScratch& scratch, float* to) const;
+  // [outputs, inputs]: the caller's tensor or a plain copy. Null if there is neither.
+  const Matrix& plain() const { return plain_; }
 
   // The memory that pack() will read.
   struct Source {
@@ -79,8 +84,8 @@ class WeightPanels {
   DType dtype_{};
   int64_t outputs_ = 0;
   int64_t inputs_ = 0;
-  Matrix tensor_;
-  Matrix elements_;
+  Matrix plain_;
+  Matrix transposed_panels_;
   PanelBlock* blocks_ = nullptr;
 };
 

@@ -1,4 +1,5 @@
 #include "core/views.h"
+#include "support/hard_operands.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -305,6 +306,97 @@ TEST_P(GatedMlp, RefusesBadArguments) {
 }
 
 SOLKERN_ON_EVERY_BACK_END(GatedMlp);
+
+class GatedMlpOnCpu : public GatedMlp {};
+
+// The gate is a constant 32 and `down` divides by it, so the output is x·upᵀ.
+TEST_P(GatedMlpOnCpu, HasTf32sErrorOnHardOperands) {
+  constexpr int64_t kRows = 13;
+  constexpr int64_t kOutputs = 72;
+  for (int trial = 0; trial < 120; ++trial) {
+    SCOPED_TRACE(trial);
+    const int64_t width = 1 + random_.below(700);
+    const int64_t period = int64_t{1} << random_.below(3) * 3;
+    const GatedMlpArgs args{
+        .x = tensor(DType::float32, {kRows, width}, hard_operand(random_, period)),
+        .gate = {tensor(DType::float32, {kOutputs, width}, constant(0)),
+                 tensor(DType::float32, {kOutputs}, constant(32))},
+        .up = {tensor(DType::float32, {kOutputs, width}, hard_operand(random_, period))},
+        .down = {tensor(DType::float32, {kOutputs, kOutputs}, scaled(1.0 / 32, identity()))},
+        .precision = Precision::high,
+        .output = output(DType::float32, {kRows, kOutputs})};
+    run(trial % 2 == 0 ? args : packed(args));
+    const std::vector<double> x = values_of(args.x);
+    const std::vector<double> up = values_of(weight_of(args.up));
+    const std::vector<double> actual = values_of(args.output);
+    for (int64_t row = 0; row < kRows; ++row) {
+      double squared_error = 0;
+      double squared_norm = 0;
+      for (int64_t column = 0; column < kOutputs; ++column) {
+        double sum = 0;
+        double magnitudes = 0;
+        double squares = 0;
+        for (int64_t i = 0; i < width; ++i) {
+          const double term = x[row * width + i] * up[column * width + i];
+          sum += term;
+          magnitudes += std::abs(term);
+          squares += term * term;
+        }
+        const double error = actual[row * kOutputs + column] - sum;
+        // Three times the standard deviation that the kernel allows.
+        ASSERT_LE(std::abs(error), 3e-3 * magnitudes) << row << ", " << column;
+        squared_error += error * error;
+        squared_norm += std::max(sum * sum, squares);  // An output may cancel by chance.
+      }
+      ASSERT_LE(std::sqrt(squared_error), kHigh.bound * std::sqrt(squared_norm)) << row;
+    }
+  }
+}
+
+// Only the output is rounded, so nearly all of it is the nearest value to the right one. int16
+// would miss that in a third of the elements. The weights were packed with no precision.
+TEST_P(GatedMlpOnCpu, UsesNoInt16AtHighestFor16BitTensors) {
+  for (const NumberFormat& format : {kFloat16, kBfloat16}) {
+    // Its native products take the hidden layer as bfloat16, at any precision.
+    if (format.dtype == DType::bfloat16 && GetParam() == "avx512_bf16") continue;
+    const GatedMlpArgs plain = make(format, {.tokens = 40});
+    const std::vector<double> right =
+        reference::gated_mlp(plain, reference::consecutive(0, 40)).values();
+    const Tensor nearest = output_like(plain.output);
+    size_t next = 0;
+    transform(nearest, [&](double) { return right[next++]; });
+    const std::vector<double> expected = values_of(nearest);
+    for (GatedMlpArgs args : {plain, packed(plain)}) {
+      args.precision = Precision::highest;
+      run(args);
+      const std::vector<double> actual = values_of(args.output);
+      size_t others = 0;
+      for (size_t i = 0; i < actual.size(); ++i) others += actual[i] != expected[i] ? 1 : 0;
+      EXPECT_LT(others, actual.size() / 50) << format;
+    }
+  }
+}
+
+TEST_P(GatedMlpOnCpu, ServesEveryPrecisionFromOnePacked16BitWeight) {
+  constexpr std::array<std::optional<Precision>, 3> kPrecisions = {std::nullopt, Precision::high,
+                                                                   Precision::highest};
+  for (const NumberFormat& format : {kFloat16, kBfloat16}) {
+    GatedMlpArgs args = make(format, {});
+    for (const std::optional<Precision> packed_for : kPrecisions) {
+      args.precision = packed_for;
+      GatedMlpArgs with_packed = packed(args);
+      with_packed.output = output_like(args.output);
+      for (const std::optional<Precision> precision : kPrecisions) {
+        args.precision = with_packed.precision = precision;
+        run(args);
+        run(with_packed);
+        EXPECT_TRUE(is_same(with_packed.output, args.output)) << format;
+      }
+    }
+  }
+}
+
+SOLKERN_ON_EVERY_CPU(GatedMlpOnCpu);
 
 }  // namespace
 }  // namespace solkern::test

@@ -1,4 +1,5 @@
 #include "core/views.h"
+#include "support/hard_operands.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -321,6 +322,68 @@ TEST_P(TransformerBlock, RefusesBadArguments) {
 }
 
 SOLKERN_ON_EVERY_BACK_END(TransformerBlock);
+
+// With enough keys for the values and probabilities to be int16.
+class LongAttentionOnCpu : public TransformerBlock {
+ protected:
+  // The context's first 8 channels make the keys, and its other 24 are the values.
+  TransformerBlockArgs make_with_values(int64_t keys, const RowFill& values) {
+    TransformerBlockArgs args = make_cross_attention(
+        kHigh, {.batch = 1, .tokens = 4, .heads = 1, .context_tokens = keys, .context_width = 32});
+    copy(tensor(DType::float32, {keys, 24}, values), args.context.sliced(2, 8, 32));
+    fill(weight_of(args.cross_attention.key).sliced(1, 8, 32), 0);
+    args.cross_attention.value.weight = tensor(DType::float32, {24, 32}, identity(8));
+    args.cross_attention.key_mask = tensor(DType::float32, {1, keys}, constant(0));
+    return args;
+  }
+};
+
+TEST_P(LongAttentionOnCpu, TakesAnySizes) {
+  for (const auto& [keys, head_size] : {std::pair{1001, 7}, {1536, 40}, {7105, 24}}) {
+    expect_right(make_cross_attention(kHigh, {.tokens = 20,
+                                              .heads = 1,
+                                              .head_size = head_size,
+                                              .context_tokens = keys,
+                                              .context_width = 24}),
+                 kHigh);
+  }
+}
+
+// The output reads one class of the values' columns, and each class of keys has its own mask.
+TEST_P(LongAttentionOnCpu, IsAccurateOnHardValuesAndProbabilities) {
+  constexpr std::array kMasks = {0.0, 0.0, 0.0, -3.0, -7.0, -10.0, -20.0, -kInfinity};
+  for (int trial = 0; trial < 40; ++trial) {
+    SCOPED_TRACE(trial);
+    const int64_t period = 1 + random_.below(6);
+    const TransformerBlockArgs args =
+        make_with_values(800 + random_.below(800), hard_operand(random_, period));
+    const Attention& attention = args.cross_attention;
+    multiply(weight_of(attention.key), static_cast<double>(random_.below(3)));
+    std::array<double, 4> masks{};
+    for (size_t i = 1; i < masks.size(); ++i) masks[i] = kMasks[random_.below(kMasks.size())];
+    int64_t key = 0;
+    transform(attention.key_mask, [&](double) { return masks[key++ / period % 4]; });
+    for (int64_t column = 0; column < 24 && trial % 2 == 0; ++column) {
+      if (column / period % 4 != 0) fill(only(weight_of(attention.out), 1, column), 0);
+    }
+    expect_right(args, kHigh);
+  }
+}
+
+// Every block of keys has a peak, beside many alike keys that would all round the same way.
+TEST_P(LongAttentionOnCpu, CountsAlikeKeysBesideManyPeaks) {
+  for (const double gap : {4.0, 6.5, 8.9, 10.1}) {
+    const TransformerBlockArgs args = make_with_values(1920, constant(1));
+    fill(weight_of(args.cross_attention.key), 0);
+    for (int64_t key = 0; key < 1920; key += 48) {
+      fill(only(args.cross_attention.key_mask, 1, key), gap);
+      fill(only(args.context, 1, key), -0.5);
+    }
+    expect_right(args, kHigh);
+  }
+}
+
+SOLKERN_ON_EVERY_CPU(LongAttentionOnCpu);
 
 }  // namespace
 }  // namespace solkern::test

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "core/sequence_checks.h"
@@ -51,11 +52,17 @@ GatedDeltaRuleParams checked(const Checker& check, const GatedDeltaRuleArgs& arg
 size_t execute(const Call& call, const GatedDeltaRuleArgs& args) {
   const Checker check(kOp, call.context());
   const GatedDeltaRuleParams params = checked(check, args);
-  if (call.is_on_cuda()) return run_on_cuda(call, params);
+  const bool writes_nothing = args.output.elements() == 0 && args.final_state.elements() == 0;
+  if (call.is_on_cuda()) return writes_nothing ? 0 : run_on_cuda(call, params);
   if (call.runs() && args.cu_seqlens) check_boundaries(check, "q", params.tokens, args.cu_seqlens);
-  if (call.runs() && args.state_indices)
-    check_slots(check, args.state_indices, params.slots, static_cast<bool>(args.final_state));
-  return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_delta_rule_cpu<kIsa>(call, params); });
+  const size_t for_check = args.state_indices
+                               ? check_slots(call, check, args.state_indices, params.slots,
+                                             static_cast<bool>(args.final_state))
+                               : 0;
+  if (writes_nothing) return for_check;
+  return std::max(for_check, dispatch(call.isa(), [&]<Isa kIsa>() {
+                    return gated_delta_rule_cpu<kIsa>(call, params);
+                  }));
 }
 
 }  // namespace

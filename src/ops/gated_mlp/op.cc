@@ -24,6 +24,7 @@ GatedMlpParams checked(const Call& call, const GatedMlpArgs& args) {
 
 size_t execute(const Call& call, const GatedMlpArgs& args) {
   const GatedMlpParams params = checked(call, args);
+  if (args.output.elements() == 0) return 0;
   if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return gated_mlp_cpu<kIsa>(call, params); });
 }

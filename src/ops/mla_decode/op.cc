@@ -31,8 +31,9 @@ MlaDecodeParams checked(const Checker& check, const MlaDecodeArgs& args) {
   return {args, batch, heads, pages, page_size, args.sm_scale.value_or(0.0F)};
 }
 
-// The usual page table, tested in a loop that vectorises: this runs on one thread, on every call.
-bool are_plainly_below(const Tensor& indices, int64_t begin, int64_t count, int64_t bound) {
+// A fast path for contiguous int32 indices, in a loop that vectorises, since the check runs on one
+// thread in every call. False means that the slow loop must look.
+bool are_all_below(const Tensor& indices, int64_t begin, int64_t count, int64_t bound) {
   if (indices.dtype() != DType::int32 || indices.strides()[0] != 1 || bound > INT32_MAX)
     return false;
   const auto* values = static_cast<const uint32_t*>(indices.data());
@@ -63,7 +64,7 @@ void check_page_table(const Checker& check, const MlaDecodeParams& params) {
       }
       pages = ceil_div(length, params.page_size);
     }
-    if (are_plainly_below(args.kv_indices, begin, pages, params.pages)) continue;
+    if (are_all_below(args.kv_indices, begin, pages, params.pages)) continue;
     for (int64_t i = begin; i < begin + pages; ++i) {
       const int64_t page = index_at(args.kv_indices, i);
       if (page < 0 || page >= params.pages) {

@@ -32,6 +32,7 @@ SsdDiagonalParams checked(const Checker& check, const SsdDiagonalArgs& args) {
 
 size_t execute(const Call& call, const SsdDiagonalArgs& args) {
   const SsdDiagonalParams params = checked(Checker(kOp, call.context()), args);
+  if (args.output.elements() == 0) return 0;
   if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_diagonal_cpu<kIsa>(call, params); });
 }

@@ -54,8 +54,10 @@ SsdScanParams checked(const Checker& check, const SsdScanArgs& args) {
 size_t execute(const Call& call, const SsdScanArgs& args) {
   const Checker check(kOp, call.context());
   const SsdScanParams params = checked(check, args);
-  if (call.is_on_cuda()) return run_on_cuda(call, params);
+  const bool writes_nothing = args.output.elements() == 0 && args.final_state.elements() == 0;
+  if (call.is_on_cuda()) return writes_nothing ? 0 : run_on_cuda(call, params);
   if (call.runs() && args.cu_seqlens) check_boundaries(check, "x", params.tokens, args.cu_seqlens);
+  if (writes_nothing) return 0;
   return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_scan_cpu<kIsa>(call, params); });
 }
 

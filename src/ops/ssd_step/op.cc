@@ -31,8 +31,9 @@ void ssd_step(Context& context, const SsdStepArgs& args) {
   const Call call = Call::to_run("ssd_step", context, {});
   const Checker check(call.op(), context);
   const SsdStepParams params = checked(check, args);
+  if (args.output.elements() == 0) return;
   if (call.is_on_cuda()) return static_cast<void>(run_on_cuda(call, params));
-  if (args.state_indices) check_slots(check, args.state_indices, args.state.shape()[0], true);
+  if (args.state_indices) check_slots(call, check, args.state_indices, args.state.shape()[0], true);
   dispatch(call.isa(), [&]<Isa kIsa>() { ssd_step_cpu<kIsa>(call.threads(), params); });
 }
 

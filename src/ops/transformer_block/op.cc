@@ -66,6 +66,7 @@ TransformerBlockParams checked(const Call& call, const TransformerBlockArgs& arg
 
 size_t execute(const Call& call, const TransformerBlockArgs& args) {
   const TransformerBlockParams params = checked(call, args);
+  if (args.output.elements() == 0) return 0;
   if (call.is_on_cuda()) return run_on_cuda(call, params);
   return dispatch(call.isa(),
                   [&]<Isa kIsa>() { return transformer_block_cpu<kIsa>(call, params); });

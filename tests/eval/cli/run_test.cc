@@ -79,6 +79,22 @@ TEST_F(RunCommand, TakesSizesAndDtypesFromTheFile) {
                        problem_.reference(views_of(tensors), eval::Random(0))[0].values, 1e-3));
 }
 
+TEST_F(RunCommand, ReturnsFromAHugeBatchWithNoTokens) {
+  problem_ = shrunk("gated_delta_rule");
+  eval::Sizes sizes = sizes_of(problem_, problem_.cases[0]);
+  sizes["batch_size"] = int64_t{1} << 40;
+  sizes["seq_len"] = 0;
+  eval::Tensors tensors;
+  for (const eval::TensorSpec& spec : problem_.inputs) {
+    tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first->second.poison();
+  }
+  tensors.at("scale").set(0, 1);
+  write_safetensors(folder_ / "in", tensors);
+  ASSERT_EQ(run("timeout 60").status, 0);
+  const eval::HostTensor output = eval::SafetensorsReader(folder_ / "out").read("output");
+  EXPECT_EQ(output.view().shape()[0], sizes["batch_size"]);
+}
+
 TEST_F(RunCommand, NamesAWrongTensor) {
   const auto with = [&](const std::string& problem, const std::string& name, DType dtype,
                         const Extents& shape) {

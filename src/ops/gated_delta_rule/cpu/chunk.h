@@ -8,7 +8,8 @@
 // d is the running sum of g for the models, and g itself for the benchmark. Q and K stay as they
 // came, and their norms go into float32 factors, so no rounding is added to them. The inverse is
 // never formed: substitution takes the same work as a product with it would. Both triangles are
-// float32, because alike keys make them cancel. Columns of S are independent, and go by panels.
+// float32, because their terms cancel when keys are alike. Columns of S are independent, and go by
+// panels.
 #pragma once
 
 #include "cpu/recurrence.h"
@@ -91,8 +92,7 @@ class DeltaChunk {
     solve_for_u(panel, state.words, state_words);
     write_output(panel, next_v, state.words, state_words);
     if (!keeps_state) return;
-    state.advance(f_->from_state[kChunk - 1], state_is_zero, {k_by_tokens_, key_stride_}, u_words_,
-                  length_);
+    state.advance(f_->log_decay, state_is_zero, {k_by_tokens_, key_stride_}, u_words_, length_);
   }
 
  private:
@@ -107,14 +107,15 @@ class DeltaChunk {
   };
 
   struct Factors {
-    float q_norm[kChunk];  // With the scale.
+    float q_norm[kChunk];  // Times the scale.
     float k_norm[kChunk];
     float g[kChunk];
     float steps[kChunk];
     float beta[kChunk];
     float from_state[kChunk];  // exp(d)
-    float to_state[kChunk];    // exp(d₆₃ − d), with k's norm
+    float to_state[kChunk];    // exp(d₆₃ − d), times k_norm
     float output[kCausalRows * kPanel];
+    float log_decay;  // d₆₃
   };
 
   float norm_factor(const Word* row) const {
@@ -131,6 +132,7 @@ class DeltaChunk {
         f.to_state[i] = f.g[kChunk - 1] - f.g[i];
       }
     }
+    f.log_decay = f.from_state[kChunk - 1];
     for (int64_t i = 0; i < kChunk; i += kLanes) {
       store(exp(load(f.from_state + i)), f.from_state + i);
       store(exp(load(f.to_state + i)) * load(f.k_norm + i), f.to_state + i);
@@ -159,7 +161,7 @@ class DeltaChunk {
         for (int j = 0; j < row; ++j) {
           sum = hn::MulAdd(splat(minus_l[row * kChunk + i + j]), tile.at(j, column), sum);
         }
-        // A last odd token shares its word with the row after it.
+        // After an odd number of tokens, the next row shares a bfloat16 word with the last.
         if (row % 2 == 1 && row >= rows) sum = zeros();
       });
       tile.store_to(u, kPanel);
@@ -180,8 +182,9 @@ class DeltaChunk {
       tile.for_each([&](int row, int64_t, Vector& sum) SOLKERN_INLINE_LAMBDA {
         sum = sum * splat(f.from_state[i + row] * f.q_norm[i + row]);
       });
-      tile.multiply_add<Float32>(LeftRows{t_->scores + i * kChunk, kChunk}, RightRows{u_, kPanel},
-                                 i + rows);
+      const LeftRows scores{t_->scores + i * kChunk, kChunk};
+      tile.multiply_add<Float32>(scores, RightRows{u_, kPanel}, i);
+      add_diagonal_block<Float32>(tile, scores, {u_, kPanel}, i);
       tile.store_to(f.output, kPanel);
       store_rows(f.output, kPanel, rows, panel.columns, panel.output.from(i));
     }
@@ -195,7 +198,7 @@ class DeltaChunk {
   Word* q_;
   Word* k_;
   Word* k_transposed_;
-  Word* k_by_tokens_;  // Words that pair tokens, for Kᵀ·U.
+  Word* k_by_tokens_;  // K with two tokens in each word, for Kᵀ·U.
   Triangles* t_;
   Factors* f_;
   float* u_;

@@ -1,7 +1,7 @@
-// The gated delta rule on the CPU: how sequences are divided among threads. The formulas are in
-// cpu_chunk.h and cpu_step.h.
+// The gated delta rule on the CPU: how sequences are shared among threads. The formulas are in
+// chunk.h and step.h.
 //
-// No result depends on the division.
+// No result depends on how the work is shared.
 #include "cpu/parallel.h"
 #include "ops/gated_delta_rule/cpu/chunk.h"
 #include "ops/gated_delta_rule/cpu/sequence.h"
@@ -11,30 +11,31 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Division : PanelDivision {
-  // Packed sequences may be one long one among short ones.
-  Division(const GatedDeltaRuleParams& params, int threads)
-      : PanelDivision(std::max<int64_t>(params.args.q.shape()[0], 1) * params.key_heads,
-                      params.value_heads / params.key_heads, params.key_size, params.value_size,
-                      threads),
+struct DeltaPartition : PanelPartition {
+  // Packed sequences count as one, since a single long one may be nearly all the work.
+  DeltaPartition(const GatedDeltaRuleParams& params, int threads)
+      : PanelPartition(std::max<int64_t>(params.args.q.shape()[0], 1) * params.key_heads,
+                       params.value_heads / params.key_heads, params.key_size, params.value_size,
+                       threads),
         p(params) {}
 
   const GatedDeltaRuleParams& p;
 };
 
+// One task: a sequence's chunks in order, for some state panels of one key head.
 template <class Format>
-class Walk {
+class DeltaTask {
  public:
-  Walk(Arena& arena, const Division& division)
-      : division_(division),
-        p_(division.p),
+  DeltaTask(Arena& arena, const DeltaPartition& partition)
+      : partition_(partition),
+        p_(partition.p),
         chunk_(arena, p_),
-        states_(arena, division.most_panels(), p_.key_size) {}
+        states_(arena, partition.max_panels(), p_.key_size) {}
 
   void run(const DeltaSequence& sequence, int64_t key_head, int64_t part) {
     key_head_ = key_head;
     part_ = part;
-    panels_ = division_.panels(part);
+    panels_ = partition_.panels(part);
     if (sequence.is_padding()) return zero_output(sequence);
     const GatedDeltaRuleArgs& args = p_.args;
     if (args.initial_state || sequence.length() == 0) load_states(sequence);
@@ -50,13 +51,13 @@ class Walk {
 
  private:
   int64_t head(int64_t panel) const {
-    const int64_t index = division_.panel(part_, panel).head;
+    const int64_t index = partition_.panel(part_, panel).head;
     return p_.args.variant == DeltaRuleVariant::models
                ? key_head_ * (p_.value_heads / p_.key_heads) + index
                : index * p_.key_heads + key_head_;
   }
-  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
-  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
+  int64_t column(int64_t panel) const { return partition_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return partition_.panel(part_, panel).columns; }
   Matrix rows(const DeltaSequence& sequence, const Tensor& tensor, int64_t panel) const {
     return sequence.rows(tensor, head(panel)).from(0, column(panel));
   }
@@ -100,7 +101,7 @@ class Walk {
     }
   }
 
-  const Division& division_;
+  const DeltaPartition& partition_;
   const GatedDeltaRuleParams& p_;
   DeltaChunk<Format> chunk_;
   StatePanels<Format> states_;
@@ -114,10 +115,10 @@ class GatedDeltaRule {
  public:
   GatedDeltaRule(Arena& arena, int threads, const GatedDeltaRuleParams& params)
       : p_(params),
-        threads_(threads),
-        division_(params, threads),
-        steps_(arena, threads, params),
-        walks_(arena, threads, division_) {}
+        threads_(threads_for(params, threads)),
+        partition_(params, threads_),
+        steps_(arena, threads_, params),
+        scans_(arena, threads_, partition_) {}
 
   void run() const {
     int64_t single_steps = 0;
@@ -125,10 +126,16 @@ class GatedDeltaRule {
       single_steps += DeltaSequence(p_, n).takes_one_step() ? 1 : 0;
     }
     if (single_steps > 0) run_steps();
-    if (single_steps < p_.sequences) run_walks();
+    if (single_steps < p_.sequences) run_scans();
   }
 
  private:
+  static int threads_for(const GatedDeltaRuleParams& p, int threads) {
+    const double outputs = product_of(p.args.output.elements());
+    const double states = product_of(p.sequences, p.value_heads, p.key_size, p.value_size);
+    return threads_for_work(threads, product_of(3, outputs, p.key_size), 4 * outputs + states);
+  }
+
   void run_steps() const {
     parallel_for(threads_, p_.sequences * p_.value_heads, [&](int thread, int64_t task) {
       const DeltaSequence sequence(p_, task / p_.value_heads);
@@ -136,20 +143,20 @@ class GatedDeltaRule {
     });
   }
 
-  void run_walks() const {
-    const int64_t parts = division_.parts();
+  void run_scans() const {
+    const int64_t parts = partition_.parts();
     parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
       const DeltaSequence sequence(p_, task / parts / p_.key_heads);
       if (sequence.takes_one_step()) return;
-      walks_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
+      scans_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
     });
   }
 
   const GatedDeltaRuleParams& p_;
   int threads_;
-  Division division_;
+  DeltaPartition partition_;
   Replicas<DeltaStep, GatedDeltaRuleParams> steps_;
-  Replicas<Walk<Format>, Division> walks_;
+  Replicas<DeltaTask<Format>, DeltaPartition> scans_;
 };
 
 }  // namespace

@@ -42,9 +42,10 @@ class DeltaStep {
     const Vector decay = exp(splat(load_element(sequence.gates(args.g, head))));
     const Vector beta = splat(load_element(sequence.gates(args.beta, head)));
 
-    // The caller's states serve directly if whole panels can be loaded from them.
-    const Matrix own = matrix_of(state_, width_);
-    Matrix before = own;
+    // The caller's states are used in place if their rows are contiguous and a whole number of
+    // panels.
+    const Matrix scratch = matrix_of(state_, width_);
+    Matrix before = scratch;
     if (!args.initial_state) {
       std::fill_n(state_, p_.key_size * width_, 0.0F);
     } else if (const Matrix given = sequence.state(args.initial_state, head); is_direct(given)) {
@@ -52,8 +53,8 @@ class DeltaStep {
     } else {
       load_rows(given, p_.key_size, p_.value_size, state_, width_);
     }
-    const Matrix wanted = args.final_state ? sequence.state(args.final_state, head) : own;
-    const Matrix after = is_direct(wanted) ? wanted : own;
+    const Matrix wanted = args.final_state ? sequence.state(args.final_state, head) : scratch;
+    const Matrix after = is_direct(wanted) ? wanted : scratch;
     for (int64_t column = 0; column < width_; column += kPanel) {
       update_panel(before.from(0, column), after.from(0, column), decay, beta, v_ + column);
     }

@@ -1,31 +1,33 @@
 // The gated MLP on the CPU:  output = down(activation(gate(x)) ∘ up(x)).
 //
-// Tokens go in slabs. That bounds the workspace, at the price of packing raw weights once for each.
+// Tokens go in micro-batches. That bounds the workspace, but a weight that was not packed
+// beforehand is packed again for each micro-batch.
 #include "cpu/arithmetic.h"
 #include "cpu/feed_forward.h"
+#include "cpu/parallel.h"
 #include "ops/gated_mlp/params.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kMostSlabRows = 48 * kBandRows;
+constexpr int64_t kMaxMicroBatchRows = 48 * kBandRows;
 
 class GatedMlp {
  public:
   GatedMlp(Arena& arena, int threads, const GatedMlpParams& params)
-      : GatedMlp(arena, threads, params,
+      : GatedMlp(arena, threads_for(params, threads), params,
                  linear_arithmetic(kIsa, params.args.x.dtype(), params.args.precision)) {}
 
   void run() {
     const GatedMlpArgs& args = p_.args;
-    for (int64_t first = 0; first < p_.tokens; first += slab_) {
-      engine_.prepare(x_, std::min(slab_, p_.tokens - first), p_.width,
+    for (int64_t first = 0; first < p_.tokens; first += micro_batch_) {
+      engine_.prepare(x_, std::min(micro_batch_, p_.tokens - first), p_.width,
                       [&](int64_t row, float* values) {
                         load_row(row_of(args.x, first + row), p_.width, values);
                       });
       gate_and_up(engine_, x_, args.gate, args.up, args.activation, hidden_);
-      engine_.multiply(hidden_, {&args.down}, [&](const Sums& sums) {
+      engine_.multiply(hidden_, {&args.down}, [&](const OutputTile& sums) {
         for (int64_t i = 0; i < sums.rows; ++i) {
           store_row(sums.row(i), sums.columns,
                     row_of(args.output, first + sums.first_row + i).from(0, sums.first_column));
@@ -35,15 +37,20 @@ class GatedMlp {
   }
 
  private:
+  static int threads_for(const GatedMlpParams& p, int threads) {
+    const double weights = product_of(p.hidden, 2 * p.width + output_width(p.args.down));
+    return threads_for_work(threads, product_of(p.tokens, weights), weights);
+  }
+
   GatedMlp(Arena& arena, int threads, const GatedMlpParams& params, Arithmetic arithmetic)
       : p_(params),
-        slab_(even_share(params.tokens, kMostSlabRows)),
+        micro_batch_(even_share(params.tokens, kMaxMicroBatchRows)),
         engine_(arena, threads, arithmetic, std::max(params.width, params.hidden)),
-        x_(arena, arithmetic, slab_, params.width),
-        hidden_(arena, arithmetic, slab_, params.hidden) {}
+        x_(arena, arithmetic, micro_batch_, params.width),
+        hidden_(arena, arithmetic, micro_batch_, params.hidden) {}
 
   const GatedMlpParams& p_;
-  int64_t slab_;
+  int64_t micro_batch_;
   LinearEngine engine_;
   Activations x_;
   Activations hidden_;

@@ -27,9 +27,10 @@ namespace solkern {
 template <>
 void merge_attention_cpu<Isa::SOLKERN_ISA>(int threads, const MergeAttentionArgs& args) {
   const int64_t heads = args.output.shape()[1];
-  cpu::parallel_for(threads, row_count(args.output), [&](int, int64_t task) {
-    cpu::HWY_NAMESPACE::merge_head(args, task / heads, task % heads);
-  });
+  const double elements = cpu::product_of(args.outputs.elements());
+  cpu::parallel_for(
+      cpu::threads_for_work(threads, elements, elements), row_count(args.output),
+      [&](int, int64_t task) { cpu::HWY_NAMESPACE::merge_head(args, task / heads, task % heads); });
 }
 
 }  // namespace solkern

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "cpu/attention_totals.h"
 #include "cpu/convert.h"
 #include "cpu/math.h"
 #include "cpu/tile.h"
@@ -36,14 +37,14 @@ struct MlaResult {
 // `Rows` is the format in which cache rows are read.
 template <class Rows>
 class MlaAttention {
-  static constexpr bool kWidens = std::is_same_v<Rows, WidenedBfloat16>;
-  using Format = std::conditional_t<kWidens, Float32, Rows>;
+  static constexpr bool kWidensRows = std::is_same_v<Rows, WidenedBfloat16>;
+  using Format = std::conditional_t<kWidensRows, Float32, Rows>;
 
  public:
   MlaAttention(Arena& arena, const MlaDecodeParams& params)
       : p_(params),
         heads_(round_up(params.heads, kLanes)),
-        in_place_(kWidens ||
+        in_place_(kWidensRows ||
                   (is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache))),
         maximum_(arena.take<float>(heads_)),
         sum_(arena.take<float>(heads_)),
@@ -52,24 +53,22 @@ class MlaAttention {
         logits_(arena.take<float>(kBlock, heads_)),
         probabilities_(arena.take<Word>(words_for<Format>(kBlock), heads_)),
         q_(arena.take<Word>(kKeyWords, heads_)),
-        staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)) {}
+        staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)),
+        totals_(arena, params.heads, kLatent) {}
 
-  void attend(const Segment& segment, TokenStream& stream, const MlaResult& result) {
-    stream_ = &stream;
-    stream.catch_up();
+  void attend(const Segment& segment, TokenPrefetcher& prefetcher, const MlaResult& result) {
+    prefetcher_ = &prefetcher;
+    prefetcher.catch_up();
     pack_queries(segment.item);
-    std::fill_n(maximum_, heads_, kLowest);
-    std::fill_n(sum_, heads_, 0.0F);
-    for (int64_t start = segment.begin; start < segment.end; start += kBlock) {
-      const int64_t tokens = std::min(kBlock, segment.end - start);
-      stream.take(tokens, ckv_, kpe_);
-      for (int64_t token = 0; token < tokens; token += kKeyRows) {
-        ready_rows(token, tokens);
-        for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
-      }
-      for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
-      add_values({tokens, start == segment.begin, start + tokens == segment.end}, result.output);
-    }
+    const AttentionTotals::Span span{.maximum = maximum_,
+                                     .sum = sum_,
+                                     .output = result.output,
+                                     .query_stride = kMlaOutputStride,
+                                     .column_stride = 1,
+                                     .queries = p_.heads,
+                                     .columns = kLatent};
+    totals_.attend(segment.begin, segment.end, span,
+                   [&](int64_t begin, int64_t end) { attend_span(begin, end, result.output); });
     if (segment.begin == segment.end) std::fill_n(result.output, heads_ * kMlaOutputStride, 0.0F);
     for (int64_t head = 0; head < heads_; head += kLanes) {
       store(load(maximum_ + head) + log2(load(sum_ + head)), result.lse + head);
@@ -77,32 +76,48 @@ class MlaAttention {
   }
 
  private:
-  static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTallRows;
+  static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTileRows;
   static constexpr int kOutputRows = std::min<int>(kRegisters / 4, kLanes);
-  static constexpr int64_t kBlock = TokenStream::kMostTaken;
+  static constexpr int64_t kBlock = TokenPrefetcher::kMaxTaken;
   static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
   static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
   static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
 
-  struct Block {
+  // One block of tokens, and its place in the span.
+  struct TokenBlock {
     int64_t tokens;
     bool is_first;
     bool is_last;
   };
 
+  void attend_span(int64_t begin, int64_t end, float* output) {
+    std::fill_n(maximum_, heads_, kLowest);
+    std::fill_n(sum_, heads_, 0.0F);
+    for (int64_t start = begin; start < end; start += kBlock) {
+      const int64_t tokens = std::min(kBlock, end - start);
+      prefetcher_->take(tokens, ckv_, kpe_);
+      for (int64_t token = 0; token < tokens; token += kKeyRows) {
+        prepare_rows(token, tokens);
+        for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
+      }
+      for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
+      add_values({tokens, start == begin, start + tokens == end}, output);
+    }
+  }
+
   static bool is_operand(const Tensor& tensor) {
     return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
   }
 
-  // Adds left · right to the tile, and keeps the prefetches going at an even pace. They come
-  // in every other piece; `phase` lets short products take turns.
+  // Adds left · right to the tile, and prefetches after every 16 steps to keep an even pace.
+  // `phase` shifts that by 8 steps, so that products too short for 16 prefetch in turns.
   template <class AnyTile, class Left, class Right>
   HWY_INLINE void multiply_add(AnyTile& tile, const Left& left, const Right& right, uint64_t steps,
                                uint64_t phase = 0) const {
     constexpr int kUnrolled = 8;
     uint64_t step = 0;
     for (; step + kUnrolled <= steps; step += kUnrolled) {
-      if ((step / kUnrolled + phase) % 2 == 0) stream_->prefetch_some();
+      if ((step / kUnrolled + phase) % 2 == 0) prefetcher_->prefetch_some();
       SOLKERN_UNROLL
       for (int i = 0; i < kUnrolled; ++i) tile.template step<Format>(left, right, step + i);
     }
@@ -116,7 +131,8 @@ class MlaAttention {
             cache.strides()[2] * size_of(cache.dtype())};
   }
 
-  // Makes [kLanes heads][pair of words][head][2]. Columns past the last head are never used.
+  // Lays the queries out as [group of kLanes heads][pair of words][head in the group][2]. Columns
+  // past the last head are never used.
   void pack_queries(int64_t item) const {
     const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
     const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});
@@ -136,8 +152,8 @@ class MlaAttention {
       pack_left<Format>(from, rows, depth, staged_, kKeyWords);
       words = matrix_of(staged_, kKeyWords);
     }
-    for (int64_t row = 0; row < rows && kWidens; ++row) {
-      for (int64_t i = 0; i < depth; i += kLanes) {  // The order in which word_pairs gives them.
+    for (int64_t row = 0; row < rows && kWidensRows; ++row) {
+      for (int64_t i = 0; i < depth; i += kLanes) {  // Into word_pairs's order: 0, 2, 1, 3.
         Word* at = staged_ + row * kKeyWords + i;
         store(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(load(at)), at);
       }
@@ -146,11 +162,12 @@ class MlaAttention {
               words_for<Format>(depth) / 2, reinterpret_cast<double*>(to), kLanes);
   }
 
-  // Makes a tile's rows operands. Doing it a tile at a time gives the later ones time to arrive.
-  void ready_rows(int64_t first, int64_t tokens) {
-    stream_->catch_up(tokens - first);
+  // Points ckv_ and kpe_ at one tile's rows as left operands, converting the rows if need be. Going
+  // a tile at a time gives the prefetches of later rows time to finish.
+  void prepare_rows(int64_t first, int64_t tokens) {
+    prefetcher_->catch_up(tokens - first);
     for (int64_t token = first; token < first + kKeyRows; ++token) {
-      if (token >= tokens) {  // It repeats the last token, so that no other memory is read.
+      if (token >= tokens) {  // Repeat the last token, so that no other memory is read.
         ckv_[token] = ckv_[tokens - 1];
         kpe_[token] = kpe_[tokens - 1];
         continue;
@@ -169,18 +186,18 @@ class MlaAttention {
     }
   }
 
-  // Rows repeat two words at a time, so that each load serves two products. A head's logit is then
-  // the sum of two neighbouring lanes.
+  // A left operand that broadcasts two words of a cache row at once, so that each load serves two
+  // products. A head's logit is then the sum of two neighbouring lanes.
   static HWY_INLINE auto word_pairs(const std::byte* const* rows) {
     std::array<const std::byte*, kKeyRows> held;
     SOLKERN_UNROLL
     for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
     return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
       double bits;  // The cache need not be aligned to it.
-      const size_t offset = kWidens ? (pair - (pair & 1)) * sizeof(Word) : pair * sizeof(bits);
+      const size_t offset = kWidensRows ? (pair - (pair & 1)) * sizeof(Word) : pair * sizeof(bits);
       std::memcpy(&bits, held[row] + offset, sizeof(bits));
       const Vector words = hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
-      return kWidens ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
+      return kWidensRows ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
     };
   }
 
@@ -209,25 +226,26 @@ class MlaAttention {
       maximum = hn::Max(maximum, hn::Max(logit(token), logit(token + 1)));
     }
     const Vector correction = exp2(before - maximum);
-    Vector sum = load(sum_ + head) * correction;
+    Vector sum = zeros();
     for (int64_t token = 0; token < tokens; token += 2) {
       const Vector first = exp2(logit(token) - maximum);
       const Vector second = exp2(logit(token + 1) - maximum);
       sum = sum + (first + second);
-      store_across<Format>(first, second, probabilities_ + head, token, heads_);
+      store_right<Format>(first, second, probabilities_ + head, token, heads_);
     }
+    sum = hn::MulAdd(load(sum_ + head), correction, sum);
     store(maximum, maximum_ + head);
     store(sum, sum_ + head);
     store(splat(1.0F) / sum, inverse_sum_ + head);
     store(correction, correction_ + head);
   }
 
-  HWY_NOINLINE void add_values(Block block, float* output) const {
+  HWY_NOINLINE void add_values(TokenBlock block, float* output) const {
     for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
       const auto values = [rows = ckv_,
-                           first = column * sizeof(Word) / (kWidens ? 2 : Format::kDepth)](
+                           first = column * sizeof(Word) / (kWidensRows ? 2 : Format::kDepth)](
                               int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
-        if constexpr (kWidens) {  // The even columns, and then the odd ones.
+        if constexpr (kWidensRows) {  // The even columns, and then the odd ones.
           return WidenedBfloat16::element(load(reinterpret_cast<const float*>(rows[word] + first)),
                                           at != 0);
         } else if constexpr (Format::kDepth == 1) {
@@ -246,9 +264,11 @@ class MlaAttention {
     }
   }
 
-  // Cache rows share a few of L1's sets, so the first tile leaves a compact copy for the others.
+  // The same columns of all cache rows fall in a few of L1's sets and evict each other. So the
+  // first tile of heads copies them to a compact array, which the other tiles read.
   template <class Values>
-  HWY_INLINE void add_strip_through_copy(Block block, const Values& values, float* output) const {
+  HWY_INLINE void add_strip_through_copy(TokenBlock block, const Values& values,
+                                         float* output) const {
     HWY_ALIGN Word copy[kBlock * 2 * kLanes];
     const auto copying = [&](int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
       const Vector value = values(word, at);
@@ -258,14 +278,15 @@ class MlaAttention {
     const RightRows copied{copy, 2 * kLanes};
     add_tile<kOutputRows>(block, 0, copying, output);
     int64_t head = kOutputRows;
-    const int64_t tall_end = heads_ - (heads_ - head) % std::lcm(kTallRows, kOutputRows);
-    for (; head < tall_end; head += kTallRows) add_tile<kTallRows>(block, head, copied, output);
+    const int64_t tiles_end = heads_ - (heads_ - head) % std::lcm(kTileRows, kOutputRows);
+    for (; head < tiles_end; head += kTileRows) add_tile<kTileRows>(block, head, copied, output);
     for (; head < p_.heads; head += kOutputRows) add_tile<kOutputRows>(block, head, copied, output);
   }
 
-  // The last block also divides by the sums.
+  // A span's last block also divides the output by the softmax's sums.
   template <int kRows, class Values>
-  HWY_INLINE void add_tile(Block block, int64_t head, const Values& values, float* output) const {
+  HWY_INLINE void add_tile(TokenBlock block, int64_t head, const Values& values,
+                           float* output) const {
     float* sums = output + head * kMlaOutputStride;
     Tile<kRows, 2> tile;
     const LeftColumns p{probabilities_ + head, heads_};
@@ -279,7 +300,7 @@ class MlaAttention {
     if (block.is_last) {
       tile.for_each([&](int row, int64_t, Vector& sum)
                         SOLKERN_INLINE_LAMBDA { sum = sum * splat(inverse_sum_[head + row]); });
-      if constexpr (kWidens) {
+      if constexpr (kWidensRows) {
         SOLKERN_UNROLL
         for (int row = 0; row < kRows; ++row) {
           const Vector even = tile.at(row, 0);
@@ -302,7 +323,8 @@ class MlaAttention {
   Word* probabilities_;
   Word* q_;
   Word* staged_;  // Rows that cannot be read in place.
-  TokenStream* stream_ = nullptr;
+  AttentionTotals totals_;
+  TokenPrefetcher* prefetcher_ = nullptr;
   const std::byte* ckv_[kBlock];
   const std::byte* kpe_[kBlock];
 };

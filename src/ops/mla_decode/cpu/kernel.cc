@@ -1,5 +1,6 @@
-// MLA decode on the CPU. Tokens are divided into parts (cpu_plan.h), and a task attends over
-// one part (cpu_attend.h). Sequences that a boundary cut are merged afterwards, in a fixed order.
+// MLA decode on the CPU. The batch's tokens are divided into splits (plan.h), and a task attends
+// over one split (attend.h). The partial results of a sequence that lies in several splits are
+// merged afterwards, in a fixed order.
 #include <numbers>
 
 #include "cpu/merge.h"
@@ -16,41 +17,50 @@ class MlaDecode {
  public:
   MlaDecode(Arena& arena, int threads, const MlaDecodeParams& params)
       : p_(params),
-        threads_(threads),
-        plan_(arena, threads, params),
-        attention_(arena, threads, params),
-        whole_(arena, threads, params.heads),
-        pieces_(arena, 2 * plan_.most_parts(), params.heads) {}
+        threads_(threads_for(params, threads)),
+        plan_(arena, threads_, params),
+        attention_(arena, threads_, params),
+        whole_(arena, threads_, params.heads),
+        partials_(arena, 2 * plan_.max_splits(), params.heads) {}
 
   void run() {
     plan_.divide();
-    parallel_for(threads_, plan_.parts(), [&](int thread, int64_t part) { attend(thread, part); });
-    int64_t pieces = 0;
-    for (int64_t part = 0; part < plan_.parts(); ++part) {
-      pieces += plan_.split_starting_in(part).parts;
+    parallel_for(threads_, plan_.splits(),
+                 [&](int thread, int64_t split) { attend(thread, split); });
+    int64_t partials = 0;
+    for (int64_t split = 0; split < plan_.splits(); ++split) {
+      partials += plan_.split_sequence_starting_in(split).splits;
     }
-    if (pieces == 0) return;
+    if (partials == 0) return;
     parallel_for(threads_, p_.heads, [&](int, int64_t head) {
-      for (int64_t part = 0; part < plan_.parts(); ++part) {
-        const MlaPlan::Split split = plan_.split_starting_in(part);
-        if (split.parts > 0) merge(split, head);
+      for (int64_t split = 0; split < plan_.splits(); ++split) {
+        const MlaPlan::SplitSequence sequence = plan_.split_sequence_starting_in(split);
+        if (sequence.splits > 0) merge(sequence, head);
       }
     });
   }
 
  private:
-  // A part holds at most two pieces: one that began in an earlier part, and one that begins here.
-  MlaResult piece(int64_t part, bool begins_here) const {
-    return pieces_[2 * part + (begins_here ? 1 : 0)];
+  static int threads_for(const MlaDecodeParams& p, int threads) {
+    const double cached = product_of(p.args.kv_indices.elements(), p.page_size, kLatent + kRotary);
+    return threads_for_work(threads, product_of(2, cached, p.heads),
+                            cached + product_of(2, p.args.q_nope.elements()));
   }
 
-  void attend(int thread, int64_t part) const {
+  // A split has at most two partial results: one for a sequence that began in an earlier split, and
+  // one for a sequence that begins here and goes on in a later split.
+  MlaResult partial(int64_t split, bool begins_here) const {
+    return partials_[2 * split + (begins_here ? 1 : 0)];
+  }
+
+  void attend(int thread, int64_t split) const {
     MlaAttention<Format> attention = attention_[thread];
-    TokenStream stream(p_, plan_, part);
-    for (int64_t item = plan_.first_item(part); plan_.touches(part, item); ++item) {
-      const Segment segment = plan_.segment(part, item);
-      const MlaResult result = segment.is_whole ? whole_[thread] : piece(part, segment.begin == 0);
-      attention.attend(segment, stream, result);
+    TokenPrefetcher prefetcher(p_, plan_, split);
+    for (int64_t item = plan_.first_item(split); plan_.touches(split, item); ++item) {
+      const Segment segment = plan_.segment(split, item);
+      const MlaResult result =
+          segment.is_whole ? whole_[thread] : partial(split, segment.begin == 0);
+      attention.attend(segment, prefetcher, result);
       if (!segment.is_whole) continue;
       store_rows(result.output, kMlaOutputStride, p_.heads, kLatent,
                  matrix_of(p_.args.output, {item, kRow, kColumn}));
@@ -58,14 +68,15 @@ class MlaDecode {
     }
   }
 
-  void merge(const MlaPlan::Split& split, int64_t head) const {
-    const auto part = [&](int64_t i) {
-      const MlaResult result = piece(split.first_part + i, i == 0);
+  void merge(const MlaPlan::SplitSequence& sequence, int64_t head) const {
+    const auto result_of = [&](int64_t i) {
+      const MlaResult result = partial(sequence.first_split + i, i == 0);
       return PartialAttention{matrix_of(result.output + head * kMlaOutputStride, 0),
                               result.lse[head]};
     };
-    const Matrix output = matrix_of(p_.args.output, {split.item, head, kColumn});
-    store_lse(split.item, head, merge_partial_attention(split.parts, part, 1.0F, kLatent, output));
+    const Matrix output = matrix_of(p_.args.output, {sequence.item, head, kColumn});
+    store_lse(sequence.item, head,
+              merge_partial_attention(sequence.splits, result_of, 1.0F, kLatent, output));
   }
 
   void store_lse(int64_t item, int64_t head, float in_base_two) const {
@@ -79,7 +90,7 @@ class MlaDecode {
   MlaPlan plan_;
   Replicas<MlaAttention<Format>, MlaDecodeParams> attention_;
   Replicas<MlaResult, int64_t> whole_;
-  Replicas<MlaResult, int64_t> pieces_;
+  Replicas<MlaResult, int64_t> partials_;
 };
 
 }  // namespace

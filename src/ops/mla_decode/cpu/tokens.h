@@ -1,8 +1,9 @@
-// The cache rows of one part's tokens, in order, with the later ones on their way from memory.
+// Gives the cache rows of one split's tokens in order, and prefetches the rows that come next.
 //
 // Scattered rows miss the TLB, and a miss stalls the core even in a prefetch. So a batch of rows is
-// looked up and touched at once, which lets their misses overlap. The rest of the rows follow at an
-// even pace, line by line across a small group. Fetching one row after another takes twice as long.
+// looked up and touched at once, which lets their misses overlap. The rows' other cache lines are
+// prefetched at an even pace, one line of each of kGroup rows at a time. Fetching one whole row
+// after another takes twice as long.
 #pragma once
 
 #include "cpu/simd.h"
@@ -11,17 +12,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
-class TokenStream {
+class TokenPrefetcher {
  public:
-  TokenStream(const MlaDecodeParams& params, const MlaPlan& plan, int64_t part)
+  TokenPrefetcher(const MlaDecodeParams& params, const MlaPlan& plan, int64_t split)
       : p_(params),
         plan_(plan),
-        part_(part),
-        next_item_(plan.first_item(part)),
+        split_(split),
+        next_item_(plan.first_item(split)),
         ckv_bytes_(bytes_to_fetch(params.args.ckv_cache)),
         kpe_bytes_(bytes_to_fetch(params.args.kpe_cache)) {}
 
-  // At most kMostTaken at a time.
+  // Writes the addresses of the next `count` tokens' rows. `count` is at most kMaxTaken.
   void take(int64_t count, const std::byte** ckv, const std::byte** kpe) {
     while (found_ < taken_ + count) find_batch();
     for (int64_t i = 0; i < count; ++i) {
@@ -30,21 +31,22 @@ class TokenStream {
     }
     taken_ += count;
   }
-  static constexpr int64_t kMostTaken = kRegisters == 16 ? 48 : 96;
+  static constexpr int64_t kMaxTaken = kRegisters == 16 ? 48 : 96;
 
-  // Starts one more line of each row in a group. It should be called every hundred cycles or so.
+  // Prefetches one more cache line of each row in a group. Call it every hundred cycles or so.
   HWY_INLINE void prefetch_some() {
     if (offset_ < ckv_bytes_) {
       prefetch_line(ckv_, offset_);
       offset_ += kCacheLine;
-    } else if (started_ < taken_ + kMostLead) {
+    } else if (started_ < taken_ + kMaxLead) {
       start_group();
     }
   }
 
-  // Starts all that is lacking for the tokens that will be read next, `behind` before the untaken.
-  void catch_up(int64_t behind = 0) {
-    while (started_ - (offset_ < ckv_bytes_ ? kGroup : 0) < taken_ - behind + kLeastLead) {
+  // Prefetches until it is kMinLead tokens ahead of the reader, who has yet to read the last
+  // `unread` of the tokens that were taken.
+  void catch_up(int64_t unread = 0) {
+    while (started_ - (offset_ < ckv_bytes_ ? kGroup : 0) < taken_ - unread + kMinLead) {
       prefetch_some();
     }
   }
@@ -52,10 +54,10 @@ class TokenStream {
  private:
   static constexpr int kGroup = 8;
   static constexpr int64_t kBatch = 32;
-  static constexpr int64_t kLeastLead = 16;
-  static constexpr int64_t kMostLead = 32;
+  static constexpr int64_t kMinLead = 16;
+  static constexpr int64_t kMaxLead = 32;
   static constexpr int64_t kRingMask = 255;
-  static_assert(kMostTaken + kMostLead + kGroup + kBatch <= kRingMask && kBatch % kGroup == 0);
+  static_assert(kMaxTaken + kMaxLead + kGroup + kBatch <= kRingMask && kBatch % kGroup == 0);
 
   static int64_t bytes_to_fetch(const Tensor& cache) {
     if (cache.strides()[2] != 1) return 0;
@@ -81,7 +83,7 @@ class TokenStream {
     offset_ = kCacheLine;
   }
 
-  // Past the part's last token, the ring is filled with the caches' first rows.
+  // Past the split's last token, the ring is filled with the caches' first rows.
   HWY_NOINLINE void find_batch() {
     const Matrix ckv = matrix_of(p_.args.ckv_cache, {kRow, kColumn, 0});  // [pages, page size]
     const Matrix kpe = matrix_of(p_.args.kpe_cache, {kRow, kColumn, 0});
@@ -105,8 +107,8 @@ class TokenStream {
   }
 
   bool enter_next_sequence() {
-    while (plan_.touches(part_, next_item_)) {
-      const Segment segment = plan_.segment(part_, next_item_++);
+    while (plan_.touches(split_, next_item_)) {
+      const Segment segment = plan_.segment(split_, next_item_++);
       entry_ = index_at(p_.args.kv_indptr, segment.item) + segment.begin / p_.page_size;
       in_page_ = segment.begin % p_.page_size;
       last_ += segment.end - segment.begin;
@@ -117,17 +119,17 @@ class TokenStream {
 
   const MlaDecodeParams& p_;
   const MlaPlan& plan_;
-  int64_t part_;
+  int64_t split_;
   int64_t next_item_;
   int64_t ckv_bytes_;
   int64_t kpe_bytes_;
   int64_t entry_ = 0;  // Of kv_indices.
   int64_t in_page_ = 0;
-  // Counts of the part's tokens.
+  // Counts of the split's tokens.
   int64_t taken_ = 0;
-  int64_t started_ = 0;
-  int64_t found_ = 0;
-  int64_t last_ = 0;             // To the end of the sequences entered so far.
+  int64_t started_ = 0;          // Whose prefetching has begun.
+  int64_t found_ = 0;            // Whose addresses are in the ring.
+  int64_t last_ = 0;             // In all the sequences entered so far.
   int64_t offset_ = ckv_bytes_;  // Of the next line in the last started group.
   const std::byte* ckv_[kRingMask + 1];
   const std::byte* kpe_[kRingMask + 1];

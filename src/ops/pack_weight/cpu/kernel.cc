@@ -7,7 +7,7 @@ namespace solkern {
 template <>
 Buffer pack_weight_cpu<Isa::SOLKERN_ISA>(int threads, const Tensor& weight, Precision precision) {
   using namespace cpu::HWY_NAMESPACE;
-  const Arithmetic arithmetic = cpu::linear_arithmetic(kIsa, weight.dtype(), precision);
+  const Arithmetic arithmetic = cpu::packed_arithmetic(kIsa, weight.dtype(), precision);
   Buffer memory(static_cast<size_t>(WeightPanels::packed_size(weight, arithmetic)));
   WeightPanels::pack_all(weight, arithmetic, threads, memory.data());
   return memory;

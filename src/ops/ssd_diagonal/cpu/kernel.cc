@@ -16,7 +16,7 @@ namespace {
 
 // The columns that are read and written together. Rows lie far apart, so less than two cache lines
 // of each would be fetched again and again.
-constexpr int64_t kSpan = 64;
+constexpr int64_t kStripColumns = 64;
 
 template <class Format>
 struct Scratch {
@@ -24,28 +24,28 @@ struct Scratch {
       : tokens(padded(p.length)),
         state_words(words_for<Format>(padded(p.state_size))),
         token_words(words_for<Format>(tokens)),
-        group_in_gram(arena.take<int64_t>(1)),
+        cached_group(arena.take<int64_t>(1)),
         rows(arena.take<Word>(tokens, state_words)),
         b_transposed(arena.take<Word>(state_words, tokens)),
         gram(arena.take<float>(tokens, tokens)),
         a(arena.take<float>(tokens)),
         steps(arena.take<float>(tokens)),
         scores(arena.take<Word>(tokens, token_words)),
-        forgotten(arena.take<int64_t>(tokens / kCausalRows)),
-        x(arena.take<Word>(token_words, kSpan)),
-        y(arena.take<float>(kCausalRows, kSpan)) {}
+        skipped_tokens(arena.take<int64_t>(tokens / kCausalRows)),
+        x(arena.take<Word>(token_words, kStripColumns)),
+        y(arena.take<float>(kCausalRows, kStripColumns)) {}
 
   int64_t tokens;
   int64_t state_words;
   int64_t token_words;
-  int64_t* group_in_gram;
-  Word* rows;  // B, then C
+  int64_t* cached_group;  // The group whose C·Bᵀ is in `gram`.
+  Word* rows;             // B, then C
   Word* b_transposed;
   float* gram;
   float* a;
   float* steps;
   Word* scores;
-  int64_t* forgotten;  // For each tile of rows, how many of the first tokens have no weight.
+  int64_t* skipped_tokens;  // For each tile of rows: the first tokens, whose decay is 0.
   Word* x;
   float* y;
 };
@@ -55,19 +55,21 @@ class SsdDiagonal {
  public:
   SsdDiagonal(Arena& arena, int threads, const SsdDiagonalParams& params)
       : p_(params),
-        threads_(threads),
+        threads_(threads_for_work(
+            threads, product_of(params.args.x.elements() + params.args.b.elements(), params.length),
+            product_of(2, params.args.x.elements()))),
         tasks_(params.batch * params.chunks * params.heads),
         heads_in_group_(params.heads / params.groups),
-        scratch_(arena, threads, params) {}
+        scratch_(arena, threads_, params) {}
 
   void run() const {
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a kernel with a workspace is run.
-    for (int thread = 0; thread < threads_; ++thread) *scratch_[thread].group_in_gram = -1;
+    for (int thread = 0; thread < threads_; ++thread) *scratch_[thread].cached_group = -1;
     parallel_for(threads_, tasks_, [&](int thread, int64_t task) {
       const Scratch<Format> s = scratch_[thread];
       const Head head = head_of(task);
-      if (*s.group_in_gram != task / heads_in_group_) {
-        *s.group_in_gram = task / heads_in_group_;
+      if (*s.cached_group != task / heads_in_group_) {
+        *s.cached_group = task / heads_in_group_;
         multiply_c_by_b(head, s);
       }
       decay_scores(head, s);
@@ -102,16 +104,16 @@ class SsdDiagonal {
 
   HWY_NOINLINE void decay_scores(const Head& head, const Scratch<Format>& s) const {
     load_row(head.a, p_.length, s.a);
-    std::fill_n(s.forgotten, s.tokens / kCausalRows, 0);
+    std::fill_n(s.skipped_tokens, s.tokens / kCausalRows, 0);
     const Decay decay(s.a, p_.length, s.steps);
     decay.for_each_strip_row(
-        [s, may_forget = decay.never_rises()](int64_t i, int64_t j, Vector first, Vector second)
+        [s, may_skip = decay.never_rises()](int64_t i, int64_t j, Vector first, Vector second)
             SOLKERN_INLINE_LAMBDA {
               const float* gram = s.gram + i * s.tokens + j;
-              store_along<Format>(load(gram) * first, load(gram + kLanes) * second,
-                                  s.scores + i * s.token_words, j);
-              if (i % kCausalRows != 0 || !may_forget) return;
-              s.forgotten[i / kCausalRows] +=
+              store_left<Format>(load(gram) * first, load(gram + kLanes) * second,
+                                 s.scores + i * s.token_words, j);
+              if (i % kCausalRows != 0 || !may_skip) return;
+              s.skipped_tokens[i / kCausalRows] +=
                   static_cast<int64_t>(hn::CountTrue(kFloat, first == zeros()) +
                                        hn::CountTrue(kFloat, second == zeros()));
             });
@@ -120,21 +122,24 @@ class SsdDiagonal {
   HWY_NOINLINE void multiply_scores_by_x(const Head& head, const Head& next,
                                          const Scratch<Format>& s) const {
     prefetch_rows(next.a, 1, p_.length);
-    for (int64_t column = 0; column < p_.head_size; column += kSpan) {
-      const int64_t columns = std::min(kSpan, p_.head_size - column);
-      pack_right<Format>(head.x.from(0, column), p_.length, columns, s.x, kSpan);
+    for (int64_t column = 0; column < p_.head_size; column += kStripColumns) {
+      const int64_t columns = std::min(kStripColumns, p_.head_size - column);
+      pack_right<Format>(head.x.from(0, column), p_.length, columns, s.x, kStripColumns);
       for (int64_t i = 0; i < p_.length; i += kCausalRows) {
         const int64_t rows = std::min<int64_t>(kCausalRows, p_.length - i);
-        const int64_t first = s.forgotten[i / kCausalRows] / Format::kDepth;
+        const int64_t first = s.skipped_tokens[i / kCausalRows] / Format::kDepth;
         prefetch_for_tile(head, next, i, column);
         for (int64_t panel = 0; panel < columns; panel += kPanel) {
           Tile<kCausalRows> y;
           y.template multiply_add<Format>(
               LeftRows{s.scores + i * s.token_words + first, s.token_words},
-              RightRows{s.x + first * kSpan + panel, kSpan}, words_for<Format>(i + rows) - first);
-          y.store_to(s.y + panel, kSpan);
+              RightRows{s.x + first * kStripColumns + panel, kStripColumns},
+              words_for<Format>(i) - first);
+          add_diagonal_block<Format>(y, {s.scores + i * s.token_words, s.token_words},
+                                     {s.x + panel, kStripColumns}, i);
+          y.store_to(s.y + panel, kStripColumns);
         }
-        store_rows(s.y, kSpan, rows, columns, head.y.from(i, column));
+        store_rows(s.y, kStripColumns, rows, columns, head.y.from(i, column));
       }
     }
   }
@@ -142,12 +147,12 @@ class SsdDiagonal {
   HWY_INLINE void prefetch_for_tile(const Head& head, const Head& next, int64_t i,
                                     int64_t column) const {
     constexpr int64_t kOutputLead = int64_t{2} * kCausalRows;
-    const int64_t columns = std::min(kSpan, p_.head_size - column);
+    const int64_t columns = std::min(kStripColumns, p_.head_size - column);
     if (i + kOutputLead < p_.length) {
       prefetch_rows(head.y.from(i + kOutputLead, column), kCausalRows, columns);
     } else {
       const Matrix following =
-          column + kSpan < p_.head_size ? head.y.from(0, column + kSpan) : next.y;
+          column + kStripColumns < p_.head_size ? head.y.from(0, column + kStripColumns) : next.y;
       prefetch_rows(following.from(i + kOutputLead - p_.length), kCausalRows, columns);
     }
     // Later tiles take longer, so they fetch more of the next inputs' rows.
@@ -158,8 +163,10 @@ class SsdDiagonal {
     const int64_t rows = rows_before(i + kCausalRows) - first;
     prefetch_rows(next.x.from(first, column), rows, columns);
     if (next.b.data != head.b.data && column < p_.state_size) {
-      prefetch_rows(next.b.from(first, column), rows, std::min(kSpan, p_.state_size - column));
-      prefetch_rows(next.c.from(first, column), rows, std::min(kSpan, p_.state_size - column));
+      prefetch_rows(next.b.from(first, column), rows,
+                    std::min(kStripColumns, p_.state_size - column));
+      prefetch_rows(next.c.from(first, column), rows,
+                    std::min(kStripColumns, p_.state_size - column));
     }
   }
 

@@ -57,6 +57,7 @@ class ScanChunk {
       store(hn::IfThenElseZero(is_token, step * splat(a)), s.log_steps + i);
     }
     sum_from_both_ends(s.log_steps, kChunk, s.from_state, s.to_state);
+    s.log_decay = s.from_state[kChunk - 1];
     for (int64_t i = 0; i < kChunk; i += kLanes) {
       store(exp(load(s.from_state + i)), s.from_state + i);
       store(exp(load(s.to_state + i)) * load(s.dt + i), s.to_state + i);
@@ -65,23 +66,23 @@ class ScanChunk {
         .for_each_strip_row(
             [&s](int64_t i, int64_t j, Vector first, Vector second) SOLKERN_INLINE_LAMBDA {
               const float* gram = s.gram + i * kChunk + j;
-              store_along<Format>(load(gram) * first * load(s.dt + j),
-                                  load(gram + kLanes) * second * load(s.dt + j + kLanes),
-                                  s.scores + i * kTokenWords, j);
+              store_left<Format>(load(gram) * first * load(s.dt + j),
+                                 load(gram + kLanes) * second * load(s.dt + j + kLanes),
+                                 s.scores + i * kTokenWords, j);
             });
   }
 
   void advance(const ScanPanel& panel, StatePanel<Format> state, bool state_is_zero,
                bool keeps_state) const {
     load_rows(panel.x, length_, panel.columns, s_->x, kPanel);
-    std::fill_n(s_->x + length_ * kPanel, kPanel,
-                0.0F);  // A last odd token shares its word with this row.
+    // After an odd number of tokens, the next row shares a bfloat16 word with the last.
+    std::fill_n(s_->x + length_ * kPanel, kPanel, 0.0F);
     if constexpr (Format::kDepth == 2) pack_x([](int64_t) { return 1.0F; });
     write_output(panel, state.words, state_is_zero ? 0 : state_words_);
     if (!keeps_state) return;
     pack_x([&](int64_t i) { return s_->to_state[i]; });
-    state.advance(s_->from_state[kChunk - 1], state_is_zero, {b_by_tokens_, state_stride_},
-                  s_->x_words, length_);
+    state.advance(s_->log_decay, state_is_zero, {b_by_tokens_, state_stride_}, s_->x_words,
+                  length_);
   }
 
  private:
@@ -95,12 +96,13 @@ class ScanChunk {
     float log_steps[kChunk];
     float steps[kChunk];
     float from_state[kChunk];
-    float to_state[kChunk];  // With dt.
+    float to_state[kChunk];  // Times dt.
     float x[(kChunk + kCausalRows) * kPanel];
     Word x_words[kTokenWords * kPanel];
     float d[kPanel];
     float z[kCausalRows * kPanel];
     float output[kCausalRows * kPanel];
+    float log_decay;  // Over the whole chunk.
   };
 
   template <class Factor>
@@ -108,8 +110,8 @@ class ScanChunk {
     for (int64_t i = 0; i < length_; i += 2) {
       for (int64_t column = 0; column < kPanel; column += kLanes) {
         const float* x = s_->x + i * kPanel + column;
-        store_across<Format>(load(x) * splat(factor(i)), load(x + kPanel) * splat(factor(i + 1)),
-                             s_->x_words + column, i, kPanel);
+        store_right<Format>(load(x) * splat(factor(i)), load(x + kPanel) * splat(factor(i + 1)),
+                            s_->x_words + column, i, kPanel);
       }
     }
   }
@@ -126,9 +128,10 @@ class ScanChunk {
                              RightRows{state, kPanel}, state_words);
       y.for_each([&](int row, int64_t, Vector& sum)
                      SOLKERN_INLINE_LAMBDA { sum = sum * splat(s.from_state[i + row]); });
-      y.multiply_add<Format>(LeftRows{s.scores + i * kTokenWords, kTokenWords},
-                             RightRows{Format::kDepth == 1 ? s.x : s.x_words, kPanel},
-                             words_for<Format>(i + rows));
+      const LeftRows scores{s.scores + i * kTokenWords, kTokenWords};
+      const RightRows x{Format::kDepth == 1 ? s.x : s.x_words, kPanel};
+      y.multiply_add<Format>(scores, x, words_for<Format>(i));
+      add_diagonal_block<Format>(y, scores, x, i);
       if (panel.d.data != nullptr) {
         y.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
           sum = hn::MulAdd(load(s.d + column), load(s.x + (i + row) * kPanel + column), sum);
@@ -155,7 +158,7 @@ class ScanChunk {
   Word* b_;
   Word* c_;
   Word* b_transposed_;
-  Word* b_by_tokens_;  // Words that pair tokens, for Bᵀ·X.
+  Word* b_by_tokens_;  // B with two tokens in each word, for Bᵀ·X.
   Scratch* s_;
 };
 

@@ -1,6 +1,7 @@
-// Mamba-2's scan on the CPU: how sequences are walked. The formulas are in cpu_chunk.h.
+// Mamba-2's scan on the CPU: how sequences are shared among threads. The formulas are in
+// chunk.h.
 //
-// A chunk also ends where seq_idx changes, so each part gets the bits that it would alone.
+// A chunk also ends where seq_idx changes, so each sequence gets the bits that it would alone.
 #include <cstring>
 
 #include "cpu/parallel.h"
@@ -10,37 +11,38 @@ HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Division : PanelDivision {
-  // Packed sequences may be one long one among short ones.
-  Division(const SsdScanParams& params, int threads)
-      : PanelDivision(std::max<int64_t>(params.args.x.shape()[0], 1) * params.groups,
-                      params.heads / params.groups, params.state_size, params.head_size, threads),
+struct SsdPartition : PanelPartition {
+  // Packed sequences count as one, since a single long one may be nearly all the work.
+  SsdPartition(const SsdScanParams& params, int threads)
+      : PanelPartition(std::max<int64_t>(params.args.x.shape()[0], 1) * params.groups,
+                       params.heads / params.groups, params.state_size, params.head_size, threads),
         p(params) {}
 
   const SsdScanParams& p;
 };
 
-// Of an optional tensor.
+// The matrix is null if the tensor is absent.
 Matrix matrix_or_none(const Tensor& tensor, std::initializer_list<int64_t> index, int64_t row,
                       int64_t column) {
   return tensor ? matrix_of(tensor, index).from(row, column) : Matrix{};
 }
 
+// One task: a sequence's chunks in order, for some state panels of one group of heads.
 template <class Format>
-class Walk {
+class SsdTask {
  public:
-  Walk(Arena& arena, const Division& division)
-      : division_(division),
-        p_(division.p),
+  SsdTask(Arena& arena, const SsdPartition& partition)
+      : partition_(partition),
+        p_(partition.p),
         args_(p_.args),
         chunk_(arena, p_),
-        states_(arena, division.most_panels(), p_.state_size) {}
+        states_(arena, partition.max_panels(), p_.state_size) {}
 
   void run(int64_t sequence, int64_t group, int64_t part) {
     item_ = args_.cu_seqlens ? 0 : sequence;
     group_ = group;
     part_ = part;
-    panels_ = division_.panels(part);
+    panels_ = partition_.panels(part);
     const int64_t begin = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence) : 0;
     const int64_t end = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence + 1) : p_.tokens;
     const auto state_in = [&](const Tensor& states, int64_t panel) {
@@ -66,10 +68,10 @@ class Walk {
 
  private:
   int64_t head(int64_t panel) const {
-    return group_ * (p_.heads / p_.groups) + division_.panel(part_, panel).head;
+    return group_ * (p_.heads / p_.groups) + partition_.panel(part_, panel).head;
   }
-  int64_t column(int64_t panel) const { return division_.panel(part_, panel).column; }
-  int64_t columns(int64_t panel) const { return division_.panel(part_, panel).columns; }
+  int64_t column(int64_t panel) const { return partition_.panel(part_, panel).column; }
+  int64_t columns(int64_t panel) const { return partition_.panel(part_, panel).columns; }
 
   bool changes_at(int64_t token) const {
     if (!args_.seq_idx) return false;
@@ -108,7 +110,7 @@ class Walk {
     }
   }
 
-  const Division& division_;
+  const SsdPartition& partition_;
   const SsdScanParams& p_;
   const SsdScanArgs& args_;
   ScanChunk<Format> chunk_;
@@ -124,22 +126,28 @@ class SsdScan {
  public:
   SsdScan(Arena& arena, int threads, const SsdScanParams& params)
       : p_(params),
-        threads_(threads),
-        division_(params, threads),
-        walks_(arena, threads, division_) {}
+        threads_(threads_for(params, threads)),
+        partition_(params, threads_),
+        scans_(arena, threads_, partition_) {}
 
   void run() const {
-    const int64_t parts = division_.parts();
+    const int64_t parts = partition_.parts();
     parallel_for(threads_, p_.sequences * p_.groups * parts, [&](int thread, int64_t task) {
-      walks_[thread].run(task / parts / p_.groups, task / parts % p_.groups, task % parts);
+      scans_[thread].run(task / parts / p_.groups, task / parts % p_.groups, task % parts);
     });
   }
 
  private:
+  static int threads_for(const SsdScanParams& p, int threads) {
+    const double outputs = product_of(p.args.output.elements());
+    const double states = product_of(p.sequences, p.heads, p.head_size, p.state_size);
+    return threads_for_work(threads, product_of(2, outputs, p.state_size), 2 * outputs + states);
+  }
+
   const SsdScanParams& p_;
   int threads_;
-  Division division_;
-  Replicas<Walk<Format>, Division> walks_;
+  SsdPartition partition_;
+  Replicas<SsdTask<Format>, SsdPartition> scans_;
 };
 
 }  // namespace

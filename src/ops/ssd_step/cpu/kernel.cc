@@ -24,37 +24,39 @@ class HeadStep {
       load_inputs();
       update(matrix_of(args_.state, {slot, head_, kRow, kColumn}));
       if (args_.d)
-        combine(y_, matrix_of(args_.d, {head_, kColumn}),
-                [&](Vector y, Vector d, int64_t i) { return hn::MulAdd(d, load(x_ + i), y); });
+        apply_along_head(
+            y_, matrix_of(args_.d, {head_, kColumn}),
+            [&](Vector y, Vector d, int64_t i) { return hn::MulAdd(d, load(x_ + i), y); });
       if (args_.z)
-        combine(y_, own(args_.z),
-                [](Vector y, Vector z, int64_t) { return y * activate<Activation::silu>(z); });
+        apply_along_head(y_, head_row(args_.z), [](Vector y, Vector z, int64_t) {
+          return y * activate<Activation::silu>(z);
+        });
     }
-    store_row(y_, p_.head_size, own(args_.output));
+    store_row(y_, p_.head_size, head_row(args_.output));
   }
 
  private:
   using Row = float[kMaxStepSize];
 
-  Matrix own(const Tensor& tensor) const { return matrix_of(tensor, {item_, head_, kColumn}); }
+  Matrix head_row(const Tensor& tensor) const { return matrix_of(tensor, {item_, head_, kColumn}); }
 
-  // values = function(values, other, position), along the head.
+  // values[i] = function(values[i], other[i], i), a vector at a time.
   template <class Function>
-  void combine(float* values, const Matrix& other, Function function) {
-    load_row(other, p_.head_size, spare_);
+  void apply_along_head(float* values, const Matrix& other, Function function) {
+    load_row(other, p_.head_size, buffer_);
     for (int64_t i = 0; i < p_.head_size; i += kLanes)
-      store(function(load(values + i), load(spare_ + i), i), values + i);
+      store(function(load(values + i), load(buffer_ + i), i), values + i);
   }
 
   void load_inputs() {
     const int64_t group = head_ / (p_.heads / p_.groups);
     load_row(matrix_of(args_.b, {item_, group, kColumn}), p_.state_size, b_);
     load_row(matrix_of(args_.c, {item_, group, kColumn}), p_.state_size, c_);
-    load_row(own(args_.x), p_.head_size, x_);
-    load_row(own(args_.dt), p_.head_size, dt_);
+    load_row(head_row(args_.x), p_.head_size, x_);
+    load_row(head_row(args_.dt), p_.head_size, dt_);
     if (args_.dt_bias)
-      combine(dt_, matrix_of(args_.dt_bias, {head_, kColumn}),
-              [](Vector dt, Vector bias, int64_t) { return dt + bias; });
+      apply_along_head(dt_, matrix_of(args_.dt_bias, {head_, kColumn}),
+                       [](Vector dt, Vector bias, int64_t) { return dt + bias; });
     for (int64_t i = 0; i < p_.head_size && args_.dt_softplus; i += kLanes)
       store(softplus(load(dt_ + i)), dt_ + i);
   }
@@ -63,7 +65,8 @@ class HeadStep {
     const Matrix a = matrix_of(args_.a, {head_, kRow, kColumn});
     if (a.column_bytes == 0) {  // As in Mamba-2, whose rows then have one decay each.
       std::copy_n(dt_, kMaxStepSize, y_);
-      combine(y_, a.transposed(), [](Vector dt, Vector rate, int64_t) { return exp(dt * rate); });
+      apply_along_head(y_, a.transposed(),
+                       [](Vector dt, Vector rate, int64_t) { return exp(dt * rate); });
       for (int64_t row = 0; row < p_.head_size; ++row) {
         update_row(state, row, [decay = y_[row]](int64_t) { return splat(decay); });
       }
@@ -81,8 +84,8 @@ class HeadStep {
     const int64_t size = p_.state_size;
     const bool is_direct =
         state.dtype == DType::float32 && state.has_contiguous_rows() && size % kLanes == 0;
-    float* values = is_direct ? reinterpret_cast<float*>(state.address(row)) : spare_;
-    if (!is_direct) load_row(state.from(row), size, spare_);
+    float* values = is_direct ? reinterpret_cast<float*>(state.address(row)) : buffer_;
+    if (!is_direct) load_row(state.from(row), size, buffer_);
     const Vector input = splat(dt_[row] * x_[row]);
     Vector sum = zeros();
     for (int64_t n = 0; n < size; n += kLanes) {
@@ -90,7 +93,7 @@ class HeadStep {
       store(h, values + n);
       sum = hn::MulAdd(h, load(c_ + n), sum);
     }
-    if (!is_direct) store_row(spare_, size, state.from(row));
+    if (!is_direct) store_row(buffer_, size, state.from(row));
     y_[row] = sum_of_lanes(sum);
   }
 
@@ -98,7 +101,7 @@ class HeadStep {
   const SsdStepArgs& args_;
   int64_t item_;
   int64_t head_;
-  alignas(kCacheLine) Row b_, c_, x_, dt_, y_, spare_;
+  alignas(kCacheLine) Row b_, c_, x_, dt_, y_, buffer_;
 };
 
 }  // namespace
@@ -109,9 +112,12 @@ namespace solkern {
 
 template <>
 void ssd_step_cpu<Isa::SOLKERN_ISA>(int threads, const SsdStepParams& params) {
-  cpu::parallel_for(threads, params.batch * params.heads, [&](int, int64_t task) {
-    cpu::HWY_NAMESPACE::HeadStep(params, task / params.heads, task % params.heads).run();
-  });
+  const double states = cpu::product_of(params.args.x.elements(), params.state_size);
+  cpu::parallel_for(
+      cpu::threads_for_work(threads, 3 * states, states), params.batch * params.heads,
+      [&](int, int64_t task) {
+        cpu::HWY_NAMESPACE::HeadStep(params, task / params.heads, task % params.heads).run();
+      });
 }
 
 }  // namespace solkern
