@@ -126,6 +126,24 @@ TEST_P(SsdDiagonal, FollowsRisingDecay) {
   }
 }
 
+// Each head's steps start to rise at a token of its own, after a decay that underflows.
+TEST_P(SsdDiagonal, FollowsARiseThatStartsLateInALongChunk) {
+  for (const DType dtype : dtypes()) {
+    for (const int64_t length : {128, 250}) {
+      const SsdDiagonalArgs args =
+          make(dtype, {.chunks = 1, .length = length, .heads = 2, .groups = 1});
+      for (int64_t head = 0; head < 2; ++head) {
+        const int64_t rise = head == 0 ? 37 : length - 16;
+        const Tensor steps = only(args.a, 1, head);
+        fill(steps.sliced(3, rise - 7, rise), -15);
+        fill(steps.sliced(3, rise, rise + 7), 15);
+        fill(args.b.sliced(2, rise - 7, rise + 7), 0);  // They would reach later tokens as e^105.
+      }
+      expect_right(args);
+    }
+  }
+}
+
 TEST_P(SsdDiagonal, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
@@ -186,6 +204,34 @@ TEST_P(SsdDiagonal, KeepsNaNAndInfinityFromEarlierTokens) {
           EXPECT_TRUE(is_close_by_head(earlier(args.output), 2, expected, bound(dtype)));
           EXPECT_TRUE(!std::isnan(poison) || has_nan(only(only(args.output, 1, n), 2, firsts[n])));
         }
+      }
+    }
+  }
+}
+
+// On CUDA not even their rounding changes. Each head has one element spoiled, of x or of `a`.
+TEST_P(SsdDiagonal, KeepsEarlierTokensOfALongChunkFromOneBadElement) {
+  for (const DType dtype : dtypes()) {
+    for (const int64_t length : {128, 256}) {
+      SsdDiagonalArgs args = make(dtype, {.chunks = 1, .length = length, .heads = 3, .groups = 1});
+      run(args);
+      const Tensor clean = std::exchange(args.output, output_like(args.output));
+      const std::array<int64_t, 3> firsts = {27, length - 20, length - 7};
+      fill(only(only(only(args.x, 3, 0), 2, firsts[0]), 4, 41), kNaN);
+      fill(only(only(only(args.x, 3, 1), 2, firsts[1]), 4, 2), -kInfinity);
+      fill(only(only(args.a, 1, 2), 3, firsts[2]), kInfinity);
+      run(args);
+      for (int64_t head = 0; head < 3; ++head) {
+        const auto earlier = [&](const Tensor& all) {
+          return only(all, 3, head).sliced(2, 0, firsts[head]);
+        };
+        EXPECT_TRUE(is_on_cuda()
+                        ? is_same(earlier(args.output), earlier(clean))
+                        : is_close_by_head(earlier(args.output), 2,
+                                           reference::read_all(earlier(clean)), bound(dtype)));
+      }
+      for (int64_t token = firsts[0]; token < length; ++token) {
+        EXPECT_TRUE(has_nan(only(only(only(args.output, 3, 0), 2, token), 4, 41))) << token;
       }
     }
   }

@@ -176,6 +176,22 @@ TEST_P(SsdScan, TakesScoresOfAnySize) {
   }
 }
 
+// The state and dt·x pass float16's range, or fall below it, while the output stays within it.
+TEST_P(SsdScan, TakesStatesOfAnySize) {
+  for (const DType dtype : dtypes()) {
+    for (const auto& [of_state, of_c] : {std::pair{1e6, 1e-4}, {1e-8, 1e4}}) {
+      SsdScanArgs args = make(dtype, {.batch = 1, .tokens = 70, .heads = 1, .state_size = 128});
+      args.d = args.z = args.dt_bias = {};
+      args.dt_softplus = false;
+      args.dt = tensor(DType::float32, args.dt.shape(), uniform(0, 0.1 * of_state));
+      fill(args.a, -0.5 / of_state);
+      multiply(args.initial_state, of_state);
+      multiply(args.c, of_c);
+      expect_right(args);
+    }
+  }
+}
+
 TEST_P(SsdScan, GivesPackedSequencesTheBitsOfEachAlone) {
   const std::vector<int64_t> starts = {0, 5, 5, 6, 69, 133, 198, 330};
   for (const DType dtype : dtypes()) {
@@ -251,6 +267,25 @@ TEST_P(SsdScan, StepsSlotsOfAPoolOfAnyDtype) {
       args.d = args.z = args.dt_bias = {};
       expect_right(args);
     }
+  }
+}
+
+TEST_P(SsdScan, StepsToTheSameBitsInEveryConfiguration) {
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::float16}) {
+    const SsdScanArgs scan = make(dtype, {.tokens = 1, .head_size = 22, .state_size = 132});
+    SsdStepArgs args = step_of(scan, 0);
+    args.state = output(dtype, args.state.shape());
+    copy(scan.initial_state, args.state);
+    expect_right(args);
+    const Tensor outputs = std::exchange(args.output, output_like(args.output));
+    const Tensor states = std::exchange(args.state, output_like(args.state));
+    with_every_setting([&] {
+      copy(scan.initial_state, args.state);
+      fill(args.output, kNaN);
+      run(args);
+      EXPECT_TRUE(is_same(args.output, outputs));
+      EXPECT_TRUE(is_same(args.state, states));
+    });
   }
 }
 

@@ -1,6 +1,6 @@
 #include "cuda/runtime/staging.h"
 #include "ops/run_on_cuda.h"
-#include "ops/ssd_scan/cuda/kernel.h"
+#include "ops/ssd_scan/cuda/kernels.h"
 #include "ops/ssd_scan/params.h"
 
 namespace solkern {
@@ -9,35 +9,34 @@ namespace {
 using namespace cuda;
 
 void launch(LaunchPlan& plan, const SsdScanParams& params) {
-  constexpr int64_t kColumns = SsdScanKernelParams::kColumns;
+  constexpr int64_t kColumns = SsdScanCall::kColumns;
   const SsdScanArgs& args = params.args;
   const int64_t state_size = round_up(params.state_size, 64);
   const int64_t column_groups = ceil_div(params.head_size, kColumns);
   const StagedOutput output(plan, args.output, kColumns);
-  plan.launch(ssd_scan_kernel(args.x.dtype(), state_size),
-              params.sequences * params.heads * column_groups,
-              {.x = staged(plan, args.x, kColumns),
-               .z = staged(plan, args.z, kColumns),
-               .output = output.view(),
-               .b = staged(plan, args.b, state_size),
-               .c = staged(plan, args.c, state_size),
-               .dt = args.dt,
-               .d = params.d,
-               .seq_idx = args.seq_idx,
-               .a = args.a,
-               .dt_bias = args.dt_bias,
-               .cu_seqlens = args.cu_seqlens,
-               .initial_state = args.initial_state,
-               .final_state = args.final_state,
-               .tokens = params.tokens,
-               .heads = static_cast<unsigned>(params.heads),
-               .heads_in_group = static_cast<unsigned>(params.heads / params.groups),
-               .column_groups = static_cast<unsigned>(column_groups),
-               .head_size = static_cast<int>(params.head_size),
-               .state_size = static_cast<int>(params.state_size),
-               .dt_min = args.dt_min,
-               .dt_max = args.dt_max,
-               .dt_softplus = args.dt_softplus});
+  ssd_scan_kernels.launch(plan, {.x = staged(plan, args.x, kColumns),
+                                 .z = staged(plan, args.z, kColumns),
+                                 .output = output.view(),
+                                 .b = staged(plan, args.b, state_size),
+                                 .c = staged(plan, args.c, state_size),
+                                 .dt = args.dt,
+                                 .d = params.d,
+                                 .seq_idx = args.seq_idx,
+                                 .a = args.a,
+                                 .dt_bias = args.dt_bias,
+                                 .cu_seqlens = args.cu_seqlens,
+                                 .initial_state = args.initial_state,
+                                 .final_state = args.final_state,
+                                 .blocks = params.sequences * params.heads * column_groups,
+                                 .tokens = params.tokens,
+                                 .heads = Divisor(params.heads),
+                                 .heads_in_group = Divisor(params.heads / params.groups),
+                                 .column_groups = Divisor(column_groups),
+                                 .head_size = static_cast<int>(params.head_size),
+                                 .state_size = static_cast<int>(params.state_size),
+                                 .dt_min = args.dt_min,
+                                 .dt_max = args.dt_max,
+                                 .dt_softplus = args.dt_softplus});
   output.finish(plan);
 }
 

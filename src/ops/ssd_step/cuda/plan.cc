@@ -1,6 +1,6 @@
 #include "cuda/runtime/launch_plan.h"
 #include "ops/run_on_cuda.h"
-#include "ops/ssd_step/cuda/kernel.h"
+#include "ops/ssd_step/cuda/kernels.h"
 #include "ops/ssd_step/params.h"
 
 namespace solkern {
@@ -8,8 +8,7 @@ namespace solkern {
 template <>
 size_t run_on_cuda(const Call& call, const SsdStepParams& params) {
   const SsdStepArgs& args = params.args;
-  const int64_t blocks_in_head =
-      ceil_div(params.head_size, cuda::SsdStepKernelParams::kRowsInBlock);
+  const int64_t blocks_in_head = ceil_div(params.head_size, cuda::SsdStepCall::kRowsInBlock);
   const cuda::CallShape call_shape{.dtype = args.state.dtype(),
                                    .sizes = {{{"batch", params.batch},
                                               {"heads", params.heads},
@@ -17,26 +16,26 @@ size_t run_on_cuda(const Call& call, const SsdStepParams& params) {
                                               {"state_size", params.state_size}}},
                                    .is_batch_invariant = true};
   return cuda::LaunchPlan::run(call, call_shape, [&](cuda::LaunchPlan& plan) {
-    plan.launch(cuda::ssd_step_kernel(args.state.dtype()),
-                params.batch * params.heads * blocks_in_head,
-                {.x = args.x,
-                 .dt = args.dt,
-                 .a = args.a,
-                 .b = args.b,
-                 .c = args.c,
-                 .z = args.z,
-                 .output = args.output,
-                 .d = args.d,
-                 .dt_bias = args.dt_bias,
-                 .state_indices = args.state_indices,
-                 .state = args.state,
-                 .slots = args.state.shape()[0],
-                 .heads = static_cast<unsigned>(params.heads),
-                 .heads_in_group = static_cast<unsigned>(params.heads / params.groups),
-                 .blocks_in_head = static_cast<unsigned>(blocks_in_head),
-                 .head_size = static_cast<int>(params.head_size),
-                 .state_size = static_cast<int>(params.state_size),
-                 .dt_softplus = args.dt_softplus});
+    cuda::ssd_step_kernels.launch(plan,
+                                  {.x = args.x,
+                                   .dt = args.dt,
+                                   .a = args.a,
+                                   .b = args.b,
+                                   .c = args.c,
+                                   .z = args.z,
+                                   .output = args.output,
+                                   .d = args.d,
+                                   .dt_bias = args.dt_bias,
+                                   .state_indices = args.state_indices,
+                                   .state = args.state,
+                                   .blocks = params.batch * params.heads * blocks_in_head,
+                                   .slots = args.state.shape()[0],
+                                   .heads = cuda::Divisor(params.heads),
+                                   .heads_in_group = cuda::Divisor(params.heads / params.groups),
+                                   .blocks_in_head = cuda::Divisor(blocks_in_head),
+                                   .head_size = static_cast<int>(params.head_size),
+                                   .state_size = static_cast<int>(params.state_size),
+                                   .dt_softplus = args.dt_softplus});
   });
 }
 

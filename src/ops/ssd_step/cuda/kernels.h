@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cuda/runtime/divisor.h"
+#include "cuda/runtime/kernel_set.h"
+
+namespace solkern::cuda {
+
+// The kernels take one block for each batch item, head and 16 rows of its state.
+struct SsdStepCall {
+  static constexpr int kRowsInBlock = 16;
+
+  View<3> x, dt, a, b, c, z, output;
+  View<2> d, dt_bias;
+  View<1> state_indices;
+  View<4> state;
+  int64_t blocks;
+  int64_t slots;
+  Divisor heads;
+  Divisor heads_in_group;
+  Divisor blocks_in_head;
+  int head_size;
+  int state_size;
+  bool dt_softplus;
+};
+
+inline KernelSet<SsdStepCall> ssd_step_kernels("ssd_step_kernel", Bits::same);
+
+}  // namespace solkern::cuda
