@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "problems/gpu.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -402,9 +403,134 @@ TEST_P(GatedDeltaRule, RefusesBadArgumentsBeforeWriting) {
 
 SOLKERN_ON_EVERY_BACK_END(GatedDeltaRule);
 
-// CUDA cannot look at indices before it runs.
-class GatedDeltaRuleOnCuda : public GatedDeltaRule {};
+class GatedDeltaRuleOnCuda : public GatedDeltaRule {
+ protected:
+  // Between them, they have every option of every setting.
+  static constexpr std::array kConfigurations = {
+      "delta_columns=32,delta_first_pass=fused",
+      "delta_columns=64,delta_first_pass=fused",
+      "delta_columns=128,delta_first_pass=fused",
+      "delta_columns=32,delta_first_pass=launch,delta_heads=1,delta_stages=1",
+      "delta_columns=32,delta_first_pass=launch,delta_heads=4,delta_stages=2",
+      "delta_columns=64,delta_first_pass=launch,delta_heads=2,delta_stages=2",
+      "delta_columns=128,delta_first_pass=launch,delta_heads=4,delta_stages=1"};
 
+  void force(const char* settings) { eval::gpu_of(context_)->tuning.force(settings); }
+
+  GatedDeltaRuleArgs with_new_outputs(GatedDeltaRuleArgs args) {
+    args.output = output_like(args.output);
+    args.final_state = output_like(args.final_state);
+    return args;
+  }
+};
+
+// The batch chooses among them, so this is what keeps a sequence's bits its own.
+TEST_P(GatedDeltaRuleOnCuda, KeepsItsBitsInEveryConfiguration) {
+  for (const DType dtype : dtypes()) {
+    GatedDeltaRuleArgs args = make(dtype, {.batch = 1,
+                                           .tokens = 168,
+                                           .key_heads = 1,
+                                           .value_heads = 3,
+                                           .key_size = dtype == DType::bfloat16 ? 128 : 64,
+                                           .value_size = 128,
+                                           .states = 4});
+    args.cu_seqlens = indices({0, 1, 1, 18, 168});
+    expect_right(args);
+    expect_same_alone(part(args, 1, 0, 1), args, 0);
+    for (const char* settings : kConfigurations) {
+      SCOPED_TRACE(settings);
+      force(settings);
+      const GatedDeltaRuleArgs again = with_new_outputs(args);
+      run(again);
+      EXPECT_TRUE(is_same(again.output, args.output));
+      EXPECT_TRUE(is_same(again.final_state, args.final_state));
+    }
+  }
+}
+
+TEST_P(GatedDeltaRuleOnCuda, KeepsABadValueInItsColumnAndFromItsTokenOn) {
+  struct Spoiled {
+    int64_t token;
+    int64_t column;
+    double value;
+  };
+  constexpr std::array<Spoiled, 4> kSpoiled = {
+      {{3, 2, kNaN}, {30, 10, kInfinity}, {63, 19, -kInfinity}, {69, 63, kNaN}}};
+  for (const DType dtype : dtypes()) {
+    const GatedDeltaRuleArgs clean =
+        make(dtype, {.batch = 1, .tokens = 72, .key_heads = 1, .value_heads = 1});
+    run(clean);
+    for (const auto& [token, column, value] : kSpoiled) {
+      fill(only(only(clean.v, 1, token), 3, column), value);
+      fill(only(clean.output, 3, column).sliced(1, token, 72), kNaN);
+      fill(only(clean.final_state, 3, column), kNaN);
+    }
+    const auto mark_nan = [](const Tensor& results) {
+      transform(results, [](double x) { return std::isnan(x) ? 777 : x; });
+      return results;
+    };
+    for (const char* settings : kConfigurations) {
+      SCOPED_TRACE(settings);
+      force(settings);
+      const GatedDeltaRuleArgs args = with_new_outputs(clean);
+      run(args);
+      EXPECT_TRUE(is_same(mark_nan(args.output), mark_nan(clean.output)));
+      EXPECT_TRUE(is_same(mark_nan(args.final_state), mark_nan(clean.final_state)));
+    }
+  }
+}
+
+// Memory that was never written may also hold finite numbers whose products overflow.
+TEST_P(GatedDeltaRuleOnCuda, KeepsOverflowFromEarlierTokens) {
+  for (const auto input : {&GatedDeltaRuleArgs::k, &GatedDeltaRuleArgs::v, &GatedDeltaRuleArgs::g,
+                           &GatedDeltaRuleArgs::beta}) {
+    const GatedDeltaRuleArgs clean =
+        make(DType::bfloat16, {.batch = 1, .tokens = 50, .key_heads = 1, .value_heads = 1});
+    run(clean);
+    transform((clean.*input).sliced(1, 21, 50), [](double x) { return x < 0.1 ? 3e38 : -3e38; });
+    const GatedDeltaRuleArgs args = with_new_outputs(clean);
+    run(args);
+    EXPECT_TRUE(is_same(args.output.sliced(1, 0, 21), clean.output.sliced(1, 0, 21)));
+  }
+}
+
+TEST_P(GatedDeltaRuleOnCuda, HoldsStatesOutsideTheRangeOfFloat16) {
+  for (const char* settings : {"delta_columns=32", "delta_columns=64"}) {
+    force(settings);
+    for (const double size : {1e-30, 1e-9, 1e9, 1e30}) {
+      SCOPED_TRACE(format_text("{}, a state of size {}", settings, size));
+      GatedDeltaRuleArgs args =
+          make(DType::float16, {.batch = 1, .tokens = 70, .key_heads = 1, .value_heads = 1});
+      transform(args.initial_state, [&](double s) { return size * s; });
+      if (size < 1) fill(args.v, 0);
+      args.scale = static_cast<float>(1 / size);
+      expect_right(args);
+    }
+    // The state itself grows to 1e6, or stays near 1e-8, from tensors that all fit float16.
+    for (const auto& [value, beta] : {std::pair{1e4, 1e3}, {1e-3, 1e-4}}) {
+      GatedDeltaRuleArgs args =
+          make(DType::float16, {.batch = 1, .tokens = 140, .key_heads = 1, .value_heads = 1});
+      args.initial_state = {};
+      args.l2_norm = false;
+      args.scale = static_cast<float>(1 / (value * beta));
+      transform(args.k, [](double k) { return k / 300; });
+      transform(args.v, [size = value](double v) { return size * v; });
+      args.beta = tensor(DType::float32, args.beta.shape(), uniform(0, beta));
+      expect_right(args);
+    }
+  }
+}
+
+TEST_P(GatedDeltaRuleOnCuda, TakesTheSmallestKeyOfFloat16AmongTheLargest) {
+  const GatedDeltaRuleArgs args =
+      make(DType::float16, {.batch = 1, .tokens = 70, .key_heads = 1, .value_heads = 1});
+  transform(args.k, [](double k) { return 1e4 * k; });
+  fill(only(args.k, 1, 40), 0x1p-24);
+  fill(only(args.v, 1, 40), 6e4);
+  expect_right(args);
+}
+
+// CUDA cannot look at indices before it runs.
 TEST_P(GatedDeltaRuleOnCuda, GivesNaNForASlotOutOfRange) {
   for (const int64_t tokens : {1, 9}) {
     GatedDeltaRuleArgs args = make(DType::bfloat16, {.tokens = tokens});

@@ -66,7 +66,9 @@ class SimulatedCounts : public testing::Test {
 };
 
 TEST_F(SimulatedCounts, DeltaRuleHasNoConflictsAndFullSectors) {
-  expect_clean("gated_delta_rule", {1, 128}, {{"key_heads", 1}, {"value_heads", 4}}, 2);
+  expect_clean("gated_delta_rule", {1, 128}, {{"key_heads", 1}, {"value_heads", 4}}, 1);
+  eval::gpu_of(context_)->tuning = {};
+  expect_clean("gated_delta_rule", {1, 256}, {{"key_heads", 1}, {"value_heads", 4}}, 2);
   EXPECT_EQ(launches_of("gated_delta_rule", {1, 1}).size(), 1U);
 }
 

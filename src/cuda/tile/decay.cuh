@@ -12,7 +12,7 @@ struct alignas(8) LogDecay {
   static SOLKERN_DEVICE LogDecay of_step(float natural_log) {
     // To come back from here, later steps would have to rise by more than float32 can hold.
     constexpr float kForgets = -200;
-    const float bits = kLog2E * (natural_log < kForgets ? kForgets : natural_log);
+    const float bits = __fmul_rn(kLog2E, natural_log < kForgets ? kForgets : natural_log);
     const float coarse = rintf(64 * bits) / 64;
     return {coarse, bits - coarse};
   }

@@ -13,7 +13,7 @@ namespace solkern::cuda {
 template <int kThreads>
 class ObjectCopy {
  public:
-  // In shared memory. All threads call each function.
+  // In shared memory. All threads call set_up and wait, and the first kThreads call start.
   SOLKERN_DEVICE void set_up() {
     if constexpr (kIsHopperOrLater) {
       if (thread_index() == 0) set_up_barrier(shared_address(&barrier_));
@@ -38,12 +38,9 @@ class ObjectCopy {
     }
   }
 
-  // Waits for the object, which is the first or the second of two, and for all committed copies.
-  template <int kParity>
-  SOLKERN_DEVICE void wait_with_others() {
-    if constexpr (kIsHopperOrLater) wait_for_barrier(shared_address(&barrier_), kParity);
-    wait_for_copies<0>();
-    __syncthreads();
+  // Waits for the n-th object. The block must also wait for its committed copies, and synchronise.
+  SOLKERN_DEVICE void wait(unsigned n) {
+    if constexpr (kIsHopperOrLater) wait_for_barrier(shared_address(&barrier_), n % 2);
   }
 
  private:

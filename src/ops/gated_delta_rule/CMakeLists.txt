@@ -1,4 +1,5 @@
 solkern_sources(solkern
   HOST op.cc
   CPU_KERNELS cpu/kernel.cc
-  CUDA cuda/plan.cc cuda/prepare.cu cuda/scan.cu cuda/step.cu)
+  CUDA cuda/plan.cc cuda/scan_plan.cc
+       cuda/first_pass.cu cuda/paired_scan.cu cuda/scan.cu cuda/step.cu)

@@ -1,35 +1,40 @@
 #pragma once
 
-#include "cuda/runtime/kernel.h"
+#include "cuda/runtime/kernel_set.h"
+#include "ops/gated_delta_rule/cuda/variant.h"
 
 namespace solkern::cuda {
 
 // What the scan needs to know of one chunk and value head, other than q, k and v.
-struct PreparedChunk {
+struct alignas(128) PreparedChunk {
   static constexpr int kTokens = 64;
-  static constexpr int kLowerBlocks = 10;  // Of 16×16.
+  static constexpr int kBlocks = 4;  // Of 16 tokens.
 
-  // A factor for each token. Those of q and k include their norms, and q's the scale.
-  struct alignas(128) Factors {
-    float beta[kTokens];
-    float recall[kTokens];   // Of K·S
-    float query[kTokens];    // Of Q·S
-    float update[kTokens];   // Of the token's part in the next state
-    float state[kWarpSize];  // Of the last state; repeated, to fill its line.
-  };
+  // 16×16 of a matrix, as a warp's HighLow fragment.
+  using Words = uint32_t[8 * kWarpSize];
 
-  // The lower blocks of two matrices, each a warp's HighLow fragment.
-  struct alignas(128) Triangles {
-    uint32_t inverse[kLowerBlocks][8 * kWarpSize];  // (I + L)⁻¹
-    uint32_t scores[kLowerBlocks][8 * kWarpSize];   // Q·Kᵀ ∘ D
-  };
+  // With A = K·Kᵀ ∘ D, and the norms and the scale in Q and K:
+  Words inverses[kBlocks];  // (I + diag(β)·strictly lower A)⁻¹·diag(β), for each diagonal block
+  Words overlaps[kBlocks * (kBlocks - 1) / 2];  // −A, below the diagonal blocks
+  Words scores[kBlocks * (kBlocks + 1) / 2];    // Q·Kᵀ ∘ D, on and below the diagonal
 
-  Factors factors;
-  Triangles triangles;
+  // A factor for each token. The scan reads q and k as they came, so these hold their norms.
+  float recall[kTokens];  // Of K·S
+  float query[kTokens];   // Of Q·S
+  float update[kTokens];  // Of the token's part in the next state, over key_scale
+  // Only for float16, and of that type: a power of two that brings the key near unit length.
+  uint16_t key_scale[kTokens];
+  float state_decay[kWarpSize];  // exp(d₆₃), repeated to fill its line
 };
 
 struct DeltaKernelParams {
-  View<4> q;  // [B, T, H, 64 or 128]
+  // Of the kernels' q, k and state.
+  int padded_key_size() const { return key_size <= 64 ? 64 : 128; }
+  int64_t blocks_of(int columns) const {
+    return sequences * value_heads * ((value_size + columns - 1) / columns);
+  }
+
+  View<4> q;  // [B, T, H, padded key size]
   View<4> k;
   View<4> v;  // [B, T, HV, column groups · a block's columns]
   View<3> g;
@@ -39,29 +44,39 @@ struct DeltaKernelParams {
   View<1> state_indices;
   View<4> output;
   View<4> final_state;
-  PreparedChunk* prepared;  // [chunks of all sequences, HV]
   int64_t sequences;
   int64_t tokens;
   int64_t slots;
-  unsigned chunks_in_sequence;  // If they are not packed.
+  unsigned chunks_in_sequence;  // At most, if they are packed.
   unsigned key_heads;
   unsigned value_heads;
-  unsigned column_groups;
+  unsigned column_groups = 0;
   int key_size;  // Of the states, which are not padded.
   int value_size;
   float scale;
   bool l2_norm;
-  bool is_benchmark;
+  DeltaVariant variant;
+
+  // [chunks of all sequences, HV]. Null if the scan prepares its own chunks.
+  PreparedChunk* prepared = nullptr;
+  // Whether the scan has room to fetch the next prepared chunk while it uses one.
+  bool has_two_stages = false;
 };
 
-// The value columns that a block of the scan may take, and that one of the step does.
-inline constexpr std::array kDeltaScanColumns = {32, 64, 128};
-inline constexpr int kDeltaStepColumns = 64;
+// A kernel that takes the states through the tokens, with one block for each sequence, value head
+// and group of value columns.
+struct DeltaKernelEntry {
+  std::string_view name;
+  int columns;  // In a block. The plan pads v and the output to a multiple.
+  bool (*serves)(const DeviceInfo&, const DeltaKernelParams&);
+  // Roughly, a chunk's time on the busiest multiprocessor, in tensor-core instructions.
+  double (*cost)(const DeviceInfo&, const DeltaKernelParams&);
+  void (*launch)(LaunchPlan&, const DeltaKernelParams&);
+};
 
-// `key_size` is 64 or 128. One block for each chunk and key head.
-Kernel<DeltaKernelParams> delta_prepare_kernel(DType dtype, int64_t key_size);
-// One block for each sequence, value head and group of columns.
-Kernel<DeltaKernelParams> delta_scan_kernel(DType dtype, int64_t key_size, size_t columns_option);
-Kernel<DeltaKernelParams> delta_step_kernel(DType dtype, int64_t key_size);
+inline KernelSet<DeltaKernelParams, DeltaKernelEntry> delta_kernels("delta_columns", Bits::same);
+
+// Takes the workspace for p.prepared, and fills it.
+PreparedChunk* launch_delta_first_pass(LaunchPlan& plan, const DeltaKernelParams& p);
 
 }  // namespace solkern::cuda

@@ -7,68 +7,47 @@ namespace solkern {
 namespace {
 
 using namespace cuda;
-using Params = DeltaKernelParams;
 
-const Setting kDeltaColumnsSetting("delta_columns", {"32", "64", "128"}, Bits::same);
-
-// Narrow blocks run a chunk sooner, but each reads all of q and k. So: the narrowest that leaves
-// every block a multiprocessor of its own. Wider ones must not force a copy to pad v.
-size_t choose_scan_columns(const LaunchPlan& plan, const GatedDeltaRuleParams& params) {
-  const int64_t heads = params.sequences * params.value_heads;
-  const int64_t columns = round_up(params.value_size, kDeltaScanColumns[0]);
-  size_t option = 0;
-  while (option + 1 < kDeltaScanColumns.size() && columns % kDeltaScanColumns.at(option + 1) == 0 &&
-         heads * (columns / kDeltaScanColumns.at(option)) > plan.device().multiprocessors) {
-    ++option;
-  }
-  return plan.choose(kDeltaColumnsSetting, option);
+DeltaKernelParams unstaged_params(const GatedDeltaRuleParams& params) {
+  const GatedDeltaRuleArgs& args = params.args;
+  const auto key_heads = static_cast<unsigned>(params.key_heads);
+  const auto value_heads = static_cast<unsigned>(params.value_heads);
+  return {.q = args.q,
+          .k = args.k,
+          .v = args.v,
+          .g = args.g,
+          .beta = args.beta,
+          .cu_seqlens = args.cu_seqlens,
+          .initial_state = args.initial_state,
+          .state_indices = args.state_indices,
+          .output = args.output,
+          .final_state = args.final_state,
+          .sequences = params.sequences,
+          .tokens = params.tokens,
+          .slots = params.slots,
+          .chunks_in_sequence = static_cast<unsigned>(ceil_div(params.tokens, kDeltaChunk)),
+          .key_heads = key_heads,
+          .value_heads = value_heads,
+          .key_size = static_cast<int>(params.key_size),
+          .value_size = static_cast<int>(params.value_size),
+          .scale = params.scale,
+          .l2_norm = args.l2_norm,
+          .variant = {args.variant, key_heads, value_heads}};
 }
 
 void launch(LaunchPlan& plan, const GatedDeltaRuleParams& params) {
   if (params.sequences == 0) return;
-  const GatedDeltaRuleArgs& args = params.args;
-  const DType dtype = args.q.dtype();
-  const bool is_step = params.tokens <= 1;
-  const size_t option = is_step ? 0 : choose_scan_columns(plan, params);
-  const int64_t columns = is_step ? kDeltaStepColumns : kDeltaScanColumns.at(option);
-  const int64_t column_groups = ceil_div(params.value_size, columns);
-  const int64_t key_size = round_up(params.key_size, 64);
-  const int64_t chunks_in_sequence = ceil_div(params.tokens, kDeltaChunk);
-  const int64_t chunks = args.cu_seqlens ? params.tokens / kDeltaChunk + params.sequences
-                                         : params.sequences * chunks_in_sequence;
+  DeltaKernelParams p = unstaged_params(params);
+  const DeltaKernelEntry& kernel = delta_kernels.choose(plan, p);
 
-  const StagedOutput output(plan, args.output, columns);
-  const Params kernel_params{
-      .q = staged(plan, args.q, key_size),
-      .k = staged(plan, args.k, key_size),
-      .v = staged(plan, args.v, columns),
-      .g = args.g,
-      .beta = args.beta,
-      .cu_seqlens = args.cu_seqlens,
-      .initial_state = args.initial_state,
-      .state_indices = args.state_indices,
-      .output = output.view(),
-      .final_state = args.final_state,
-      .prepared = plan.take<PreparedChunk>(is_step ? 0 : chunks, params.value_heads),
-      .sequences = params.sequences,
-      .tokens = params.tokens,
-      .slots = params.slots,
-      .chunks_in_sequence = static_cast<unsigned>(chunks_in_sequence),
-      .key_heads = static_cast<unsigned>(params.key_heads),
-      .value_heads = static_cast<unsigned>(params.value_heads),
-      .column_groups = static_cast<unsigned>(column_groups),
-      .key_size = static_cast<int>(params.key_size),
-      .value_size = static_cast<int>(params.value_size),
-      .scale = params.scale,
-      .l2_norm = args.l2_norm,
-      .is_benchmark = args.variant == DeltaRuleVariant::benchmark};
-  const int64_t blocks = params.sequences * params.value_heads * column_groups;
-  if (is_step) {
-    plan.launch(delta_step_kernel(dtype, key_size), blocks, kernel_params);
-  } else {
-    plan.launch(delta_prepare_kernel(dtype, key_size), chunks * params.key_heads, kernel_params);
-    plan.launch(delta_scan_kernel(dtype, key_size, option), blocks, kernel_params);
-  }
+  const GatedDeltaRuleArgs& args = params.args;
+  const StagedOutput output(plan, args.output, kernel.columns);
+  p.q = staged(plan, args.q, p.padded_key_size());
+  p.k = staged(plan, args.k, p.padded_key_size());
+  p.v = staged(plan, args.v, kernel.columns);
+  p.output = output.view();
+  p.column_groups = static_cast<unsigned>(ceil_div(p.value_size, kernel.columns));
+  kernel.launch(plan, p);
   output.finish(plan);
 }
 

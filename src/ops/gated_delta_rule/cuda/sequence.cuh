@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cuda/ptx/approximate.cuh"
+#include "cuda/ptx/dependent_launch.cuh"
 #include "cuda/tile/high_low.cuh"
+#include "cuda/tile/raw_elements.cuh"
 #include "cuda/tile/shared_tiles.cuh"
 #include "cuda/tile/state_tile.cuh"
 #include "ops/gated_delta_rule/cuda/kernels.h"
@@ -10,13 +12,12 @@
 namespace solkern::cuda {
 
 inline constexpr int kChunk = PreparedChunk::kTokens;
-inline constexpr int kBlocksInChunk = kChunk / kFragment;
+inline constexpr int kBlocksInChunk = PreparedChunk::kBlocks;
+static_assert(kBlocksInChunk * kFragment == kChunk);
 
-template <class Words>
-SOLKERN_DEVICE StoredFragments<HighLow>& as_split(Words& words) {
-  static_assert(sizeof(Words) == sizeof(StoredFragments<HighLow>));
-  return reinterpret_cast<StoredFragments<HighLow>&>(words);
-}
+// warp_index(), in a form that tells the compiler that all lanes agree on it. Branches on it then
+// need no code for divergence, and what follows from it can stay in uniform registers.
+SOLKERN_DEVICE int uniform_warp_index() { return __shfl_sync(kAllLanes, warp_index(), 0); }
 
 struct DeltaSequence : TokenRange {
   // A packed sequence's chunks start at (its first token / 64) + its number, which leaves each room
@@ -27,7 +28,7 @@ struct DeltaSequence : TokenRange {
             p.cu_seqlens.data != nullptr ? range.start / kChunk + n : n * p.chunks_in_sequence};
   }
 
-  // The last one that starts at or before this prepared chunk.
+  // The last sequence that starts at or before this prepared chunk.
   static SOLKERN_DEVICE DeltaSequence of_chunk(const DeltaKernelParams& p, unsigned chunk) {
     if (p.cu_seqlens.data == nullptr) return read(p, chunk / p.chunks_in_sequence);
     int64_t low = 0;
@@ -51,17 +52,17 @@ struct DeltaSequence : TokenRange {
     return {row(view, chunk * kChunk, head) + column, view.strides[1], tokens_in(chunk)};
   }
 
-  SOLKERN_DEVICE float gate(const View<3>& view, int64_t token, unsigned head) const {
-    return token < length ? load_float(view, item, start + token, head) : 0;
+  // g or β. Both are 0 past the sequence's end.
+  SOLKERN_DEVICE RawFloat gate(const View<3>& view, int64_t token, unsigned head) const {
+    return RawFloat::load_if(token < length, view, item, start + token, head);
   }
 
-  // One warp asks for a chunk's gates, which may be far apart.
+  // The block's first 64 threads ask for a chunk's gates, which may be far apart.
   SOLKERN_DEVICE void prefetch_gates(const DeltaKernelParams& p, int64_t chunk,
                                      unsigned head) const {
-    for (int i = lane_index(); i < tokens_in(chunk); i += kWarpSize) {
-      prefetch(p.g, item, start + chunk * kChunk + i, head);
-      prefetch(p.beta, item, start + chunk * kChunk + i, head);
-    }
+    if (thread_index() >= tokens_in(chunk)) return;
+    prefetch(p.g, item, start + chunk * kChunk + thread_index(), head);
+    prefetch(p.beta, item, start + chunk * kChunk + thread_index(), head);
   }
 
   SOLKERN_DEVICE PreparedChunk& prepared(const DeltaKernelParams& p, int64_t chunk,
@@ -71,15 +72,6 @@ struct DeltaSequence : TokenRange {
 
   int64_t first_chunk;
 };
-
-SOLKERN_DEVICE unsigned key_head_of(const DeltaKernelParams& p, unsigned value_head) {
-  return p.is_benchmark ? value_head % p.key_heads : value_head / (p.value_heads / p.key_heads);
-}
-
-// The n-th of those that use this key head.
-SOLKERN_DEVICE unsigned value_head_of(const DeltaKernelParams& p, unsigned key_head, unsigned n) {
-  return p.is_benchmark ? n * p.key_heads + key_head : key_head * (p.value_heads / p.key_heads) + n;
-}
 
 SOLKERN_DEVICE float norm_factor(const DeltaKernelParams& p, float sum_of_squares) {
   constexpr float kEpsilon = 1e-6F;
