@@ -140,7 +140,7 @@ class ControlFlow:
         # Edges that close a loop are in `loops` alone, so these have no cycle.
         self.predecessors: dict[int, set[int]] = {0: set()}
         latches = self._search()
-        self.loops = [self._loop(head, latches[head]) for head in sorted(latches)]
+        self.loops = [self._loop(head, latches) for head in sorted(latches)]
         for loop in self.loops:  # So that a path takes the body even if the test is at its top.
             for index, before in self.predecessors.items():
                 if index not in loop.body and before & loop.body:
@@ -173,13 +173,13 @@ class ControlFlow:
                 self.predecessors.setdefault(following, set()).add(index)
         return latches
 
-    def _loop(self, head: int, latches: list[int]) -> Loop:
-        body, unvisited = {head}, list(latches)
+    def _loop(self, head: int, latches: dict[int, list[int]]) -> Loop:
+        body, unvisited = {head}, list(latches[head])
         while unvisited:
             if (index := unvisited.pop()) not in body:
                 body.add(index)
-                unvisited += self.predecessors[index]
-        return Loop(head, latches, body)
+                unvisited += [*self.predecessors[index], *latches.get(index, [])]
+        return Loop(head, latches[head], body)
 
 
 # Each trip is a load and its first waiter. A load that is still in flight ends with no waiter.

@@ -155,12 +155,54 @@ TEST_P(MlaDecode, CountsManySmallWeightsBesideASink) {
   use_threads(1);
   for (const DType dtype : dtypes()) {
     expect_right_with_sink(dtype, {.gap = 17.5, .others = 2048, .sink_value = 0}, bound(dtype));
+    expect_right_with_sink(dtype, {.gap = 10, .others = 95, .sink_value = 0}, bound(dtype));
     expect_right_with_sink(dtype, {.gap = 8, .others = 2048, .sink_value = 100}, bound(dtype));
   }
   if (is_on_cuda()) return;  // It has no float32.
   // 2e-5 allows for 300 roundings that all go one way, however many keys there are.
   expect_right_with_sink(DType::float32, {.gap = 17.5, .others = 131072, .sink_value = -500}, 2e-5);
   expect_right_with_sink(DType::float32, {.gap = 21.5, .others = 131072, .sink_value = -500}, 2e-5);
+}
+
+// One block takes the whole sequence on CUDA, and so sums it in several segments.
+TEST_P(MlaDecode, CountsEveryWeightOfALongSequence) {
+  use_threads(1);
+  expect_right_with_sink(DType::float16, {.gap = 25, .others = 8300, .sink_value = 0}, 1e-2);
+  MlaDecodeArgs args = make(DType::bfloat16, {8300}, 9, 100);
+  args.sm_scale = 0.3F;
+  expect_right(args);
+}
+
+TEST_P(MlaDecode, MergesMorePartsThanItReadsAtOnce) {
+  use_threads(44);
+  const MlaDecodeArgs args = make(DType::bfloat16, {1330, 5}, 2, 70);
+  with_every_setting([&] { expect_right(args); });
+}
+
+// An engine's table has room for the longest sequence, so most parts may be left without tokens.
+TEST_P(MlaDecode, TakesOneSequenceInAMostlyUnusedPageTable) {
+  use_threads(30);
+  MlaDecodeArgs args = make(DType::bfloat16, {1500}, 20, 50);
+  for (const int64_t length : {0, 1, 100, 1500}) {
+    args.kv_lens = indices({length});
+    expect_right(args);
+  }
+  if (!is_on_cuda()) return;
+  args.kv_lens = indices({1501});
+  run(args);
+  EXPECT_TRUE(has_nan(args.output) && has_nan(args.lse));
+}
+
+TEST_P(MlaDecode, AveragesTheLargestValuesWithoutOverflow) {
+  use_threads(4);
+  for (const auto& [dtype, largest] :
+       {std::pair{DType::float16, 65504.0}, {DType::bfloat16, 3e38}}) {
+    if (dtype == DType::bfloat16 && !is_on_cuda()) continue;  // The CPU's weights are near 1.
+    MlaDecodeArgs args = make(dtype, {300, 40}, 4, 20);
+    fill(args.ckv_cache, largest);
+    fill(args.q_nope, 0);
+    with_every_setting([&] { expect_right(args); });
+  }
 }
 
 // The halves of the sequence have large values that cancel, so partial results need float32.

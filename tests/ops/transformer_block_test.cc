@@ -73,6 +73,22 @@ class TransformerBlock : public OpTest {
     return args;
   }
 
+  // Key i's logit is key(i)·query/√24 for every query, with no mask. Both must be exact in
+  // bfloat16.
+  TransformerBlockArgs make_with_logits(const NumberFormat& format, int64_t keys, double query,
+                                        const std::function<double(int64_t)>& key) {
+    TransformerBlockArgs args = make_cross_attention(
+        format, {.batch = 1, .tokens = 3, .heads = 1, .context_tokens = keys, .context_width = 16});
+    Attention& attention = args.cross_attention;
+    attention.query.bias = tensor(format.dtype, {24}, constant(0));
+    fill(only(attention.query.bias, 0, 0), query);
+    for (const Linear& layer : {attention.query, attention.key}) fill(weight_of(layer), 0);
+    fill(only(only(weight_of(attention.key), 0, 0), 1, 0), 1);
+    fill(only(weight_of(attention.value), 1, 0), 0);
+    transform(only(args.context, 2, 0), [&, i = int64_t{0}](double) mutable { return key(i++); });
+    return args;
+  }
+
   static reference::Array expected(const TransformerBlockArgs& args) {
     return reference::transformer_block(args, reference::consecutive(0, row_count(args.x)));
   }
@@ -184,6 +200,54 @@ TEST_P(TransformerBlock, CountsManySmallWeightsBesideASink) {
   if (is_on_cuda()) return;  // It has no `highest`.
   // 2e-5 allows for 300 roundings that all go one way, however many keys there are.
   expect_right(make_with_sink(kHighest, 21.5, 131072), {DType::float32, std::nullopt, 2e-5});
+}
+
+// On CUDA a tile of 64 keys first tries the shift of the tile before, and some keys of each tile,
+// such as the last, get their exponential from a polynomial.
+TEST_P(TransformerBlock, FollowsLogitsThatRiseAlongTheKeys) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    for (const double step : {1.0, 4.0, 16.0}) {
+      const auto stairs = [](int64_t i) { return static_cast<double>(i / 64 * 4 - i % 3); };
+      expect_right(make_with_logits(format, 400, step, stairs), format);
+    }
+    for (const double spike : {16.0, 512.0, 1024.0, 1536.0}) {
+      const auto one_key = [=](int64_t i) { return i == 127 ? spike : 0; };
+      expect_right(make_with_logits(format, 200, 1, one_key), format);
+    }
+  }
+}
+
+TEST_P(TransformerBlock, ChoosesTheLargestOfHugeLogits) {
+  for (const int64_t keys : {77, 200}) {
+    for (const double query : {0x1p22, 0x1p26, 0x1p40}) {
+      const auto key = [](int64_t i) { return i == 70 ? 7 : 5; };
+      expect_right(make_with_logits(kHigh, keys, query, key), kHigh);
+    }
+  }
+}
+
+// CUDA sums 4,096 keys at a time. The sink is in each segment in turn, and has half the weight.
+TEST_P(TransformerBlock, CountsEveryWeightOfALongContext) {
+  for (const int64_t sink : {0, 5000, 8250}) {
+    const TransformerBlockArgs args =
+        make_with_logits(kHigh, 8300, 1, [=](int64_t i) { return i == sink ? 44 : 0; });
+    transform(args.context.sliced(2, 1, 16), [](double x) { return x + 1; });
+    expect_right(args, kHigh);
+  }
+}
+
+// On one multiprocessor, each of CUDA's warps streams several tiles of queries past the 77 keys.
+TEST_P(TransformerBlock, TakesManyQueriesForFewKeys) {
+  use_threads(1);
+  for (const int64_t size : {16, 40, 128}) {
+    const Sizes sizes{.batch = 1,
+                      .tokens = size < 64 ? 650 : 300,
+                      .width = 16,
+                      .heads = 1,
+                      .head_size = size,
+                      .hidden = 8};
+    expect_right(make(kHigh, sizes), kHigh);
+  }
 }
 
 // One key has huge values, in half of the columns, and almost no weight.

@@ -17,5 +17,7 @@ foreach(architecture 90a 100a)
   set_target_properties(${objects} PROPERTIES CUDA_ARCHITECTURES OFF)
   target_link_libraries(ptxsim_tests PRIVATE ${objects})
 endforeach()
+target_sources(ptxsim_tests_sm90a PRIVATE sm90a/occupancy_test.cu)
+target_sources(ptxsim_tests_sm100a PRIVATE sm100a/pairs_test.cu)
 gtest_discover_tests(ptxsim_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX Ptxsim.
                      PROPERTIES LABELS ptxsim)

@@ -39,6 +39,19 @@ __global__ void copied(const int* in, int* out, int steps) {
 }
 template __global__ void copied<0>(const int*, int*, int);
 template __global__ void copied<1>(const int*, int*, int);
+
+__global__ void nested(const int* in, int* out, int steps) {
+#pragma unroll 1
+  for (int i = 0; i < steps; ++i) {
+    for (int at = i;;) {
+      at = in[at];
+      asm volatile("" ::: "memory");
+      if (at < 0) break;
+#pragma unroll
+      for (int j = 0; j < 32; ++j) out[at + 32 * j] = i;
+    }
+  }
+}
 """
 
 
@@ -70,6 +83,12 @@ def test_a_loop_has_its_own_instructions_and_trips(regions):
     opcodes = [instruction.opcode for instruction in loop.instructions]
     assert [opcodes.count(name) for name in ("LDG", "MUFU", "STG")] == [2, 1, 0]
     assert {load.line for load, _ in loop.trips} == {"known.cu:14"}
+
+
+def test_an_outer_loop_holds_all_of_an_inner_one_that_exits_from_its_middle(regions):
+    _, outer, inner = regions["nested"]
+    assert set(inner.instructions) < set(outer.instructions)
+    assert [instruction.opcode for instruction in inner.instructions].count("STG") == 32
 
 
 def test_a_copy_left_in_flight_is_no_trip(regions):

@@ -1,2 +1,2 @@
 solkern_sources(solkern
-  CUDA attention.cc kernel_bfloat16.cu kernel_float16.cu)
+  CUDA attention.cc kept_keys.cu streamed_keys.cu)

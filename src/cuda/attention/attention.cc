@@ -3,32 +3,10 @@
 #include <cmath>
 
 #include "core/packed_weight.h"
-#include "cuda/attention/kernel.h"
+#include "cuda/attention/kernels.h"
 #include "cuda/runtime/staging.h"
 
 namespace solkern::cuda {
-namespace {
-
-const Setting kAttentionKeysSetting("attention_keys", {"64", "80"});
-
-// The tile that pads the keys least. The larger takes more registers, so it must save a tenth.
-size_t choose_keys_in_tile(const LaunchPlan& plan, int64_t keys) {
-  const bool pads_less =
-      10 * round_up(keys, kAttentionKeys[1]) < 9 * round_up(keys, kAttentionKeys[0]);
-  return plan.choose(kAttentionKeysSetting, pads_less ? 1 : 0);
-}
-
-Kernel<AttentionParams> choose_kernel(const LaunchPlan& plan, DType dtype, int64_t head_size,
-                                      int64_t keys) {
-  const auto* size =
-      std::lower_bound(kAttentionHeadSizes.begin(), kAttentionHeadSizes.end(), head_size);
-  const size_t keys_option = choose_keys_in_tile(plan, keys);
-  return for_16_bit_type(dtype, [&]<DType kType>() {
-    return attention_kernel<kType>(size - kAttentionHeadSizes.begin(), keys_option);
-  });
-}
-
-}  // namespace
 
 AttentionLayer::AttentionLayer(LaunchPlan& plan, Conversion& conversion, const Attention& attention,
                                int64_t batch)
@@ -94,23 +72,18 @@ void AttentionLayer::add(const Activations& x, const Activations& source, const 
   }
   conversion_.start_batch();
 
-  const int64_t size = round_up(head_size_, kVector);
-  const int64_t queries = x.count / batch_;
-  const int64_t keys = source.count / batch_;
-  const int64_t query_tiles = ceil_div(queries, attention_queries_in_block(size));
-  plan_.launch(choose_kernel(plan_, conversion_.operand_dtype(), size, keys),
-               batch_ * attention_.heads * query_tiles,
-               {.q = qkv[0],
-                .k = qkv[1],
-                .v = qkv[2],
-                .output = mixed.rows,
-                .key_mask = staged_as_float32(plan_, attention_.key_mask),
-                .queries = static_cast<int>(queries),
-                .keys = static_cast<int>(keys),
-                .heads = static_cast<unsigned>(attention_.heads),
-                .query_tiles = static_cast<unsigned>(query_tiles),
-                .head_size = static_cast<int>(size),
-                .scale = kLog2E / std::sqrt(static_cast<float>(head_size_))});
+  attention_kernels.launch(plan_, {.q = qkv[0],
+                                   .k = qkv[1],
+                                   .v = qkv[2],
+                                   .output = mixed.rows,
+                                   .key_mask = staged_as_float32(plan_, attention_.key_mask),
+                                   .dtype = conversion_.operand_dtype(),
+                                   .batch = batch_,
+                                   .queries = static_cast<int>(x.count / batch_),
+                                   .keys = static_cast<int>(source.count / batch_),
+                                   .heads = Divisor(attention_.heads),
+                                   .head_size = static_cast<int>(round_up(head_size_, kVector)),
+                                   .scale = kLog2E / std::sqrt(static_cast<float>(head_size_))});
   plan_.reuse_from(mark);
   linear.add(mixed, out_, residual, target);
 }

@@ -1,54 +1,75 @@
+// What every softmax in base 2 over pieces of the keys needs.
 #pragma once
 
 #include "cuda/ptx/approximate.cuh"
-#include "cuda/tile/register_tiles.cuh"
+#include "cuda/tile/warp.cuh"
 
 namespace solkern::cuda {
 
-// 2^x on the FMA units, within 1.1e-4, for x that is not much above 0. Keeps NaN, and gives 0 for
-// −inf.
-SOLKERN_DEVICE float exp2_by_polynomial(float x) {
-  constexpr float kBias =
-      12582912.0F + 127;  // Leaves the nearest integer, as an exponent, in the low bits.
-  x = x < -127 ? -127 : x;
-  const float biased = __fadd_rn(x, kBias);
-  const float f = x - __fsub_rn(biased, kBias);
-  const float near_one = fmaf(fmaf(fmaf(0.0550089F, f, 0.2422110F), f, 0.6932829F), f, 1);
-  return near_one * __uint_as_float(__float_as_uint(biased) << 23);
-}
-
-// The running maximum of a softmax in base 2 over tiles of keys.
-template <int kRows>
-class RunningMaximum {
- public:
-  using Rows = RowValues<kRows>;
-
-  // Replaces each score by 2^(scale·score − maximum), for scales that are not negative. Returns the
-  // factors that bring sums over the earlier tiles to the new maximum. With kSharesWork, one square
-  // of scores in eight spares the special-function units.
-  template <bool kSharesWork = false, int kKeys>
-  SOLKERN_DEVICE Rows exponentiate(Accumulator<kRows, kKeys>& scores, const Rows& scales) {
-    Rows largest = Rows::all(kLowest);
-    scores.for_each(
-        [&](float score, Place at) { largest[at.slot] = fmaxf(largest[at.slot], score); });
-    const Rows before = maximum_;
-    maximum_ = Rows::make([&](int slot) {
-      return fmaxf(before[slot], __fmul_rn(scales[slot], maximum_over_lanes<1, 4>(largest[slot])));
-    });
-    scores.for_each([&](float& score, Place at) {
-      const float x = fmaf(score, scales[at.slot], -maximum_[at.slot]);
-      score = kSharesWork && at.across % 8 == 7 ? exp2_by_polynomial(x) : exp2(x);
-    });
-    return Rows::make([&](int slot) { return exp2(before[slot] - maximum_[slot]); });
-  }
-
-  SOLKERN_DEVICE float operator[](int slot) const { return maximum_[slot]; }
-
- private:
-  Rows maximum_ = Rows::all(kLowest);  // Not −inf, which would make NaN of a masked tile.
-};
+// A tensor core cuts each product off at about 2^−24 of the sum that it joins, so after a dominant
+// key the small weights would be lost. Sums therefore start again from zero after this many keys,
+// which limits the loss to 2.4e-4 of the dominant key's term.
+inline constexpr int kKeysInSegment = 4096;
 
 // What to multiply a weighted sum by. With no keys it stays 0.
 SOLKERN_DEVICE float normaliser(float total) { return total == 0 ? 0 : reciprocal(total); }
+
+// Kahan's summation. A plain sum that holds one large term would absorb many small ones.
+class CompensatedSum {
+ public:
+  // this = factor·this + term
+  SOLKERN_DEVICE void scale_and_add(float factor, float term) {
+    const float earlier = __fmul_rn(sum_, factor);
+    const float added = fmaf(-factor, error_, term);
+    sum_ = earlier + added;
+    error_ = (sum_ - earlier) - added;
+  }
+
+  SOLKERN_DEVICE float value() const { return sum_; }
+
+ private:
+  float sum_ = 0;
+  float error_ = 0;
+};
+
+// Joins the outputs of attention over at most a few hundred parts of the keys. It keeps a running
+// mean, which cannot overflow.
+class PartMerger {
+ public:
+  // Replaces each part's LSE by its share of the new mean, and returns the old mean's share.
+  template <int kParts>
+  SOLKERN_DEVICE float add(float (&lses)[kParts]) {
+    float largest = largest_;
+    for (const float lse : lses) largest = fmaxf(largest, lse);
+    const float earlier = total_against(largest);
+    float added = 0;
+    for (float& lse : lses) added += lse = exp2(lse - largest);
+    largest_ = largest;
+    total_ = earlier + added;
+    const float factor = normaliser(total_);
+    for (float& lse : lses) lse *= factor;
+    return earlier * factor;
+  }
+
+  // Joins the lanes whose indices differ in the bits from kFirst up. Returns this lane's share.
+  template <int kFirst>
+  SOLKERN_DEVICE float join_lanes() {
+    const float largest = maximum_over_lanes<kFirst>(largest_);
+    const float own = total_against(largest);
+    largest_ = largest;
+    total_ = sum_over_lanes<kFirst>(own);
+    return own * normaliser(total_);
+  }
+
+  SOLKERN_DEVICE float lse() const { return largest_ + log2(total_); }
+
+ private:
+  SOLKERN_DEVICE float total_against(float largest) const {
+    return total_ * exp2(largest_ - largest);
+  }
+
+  float largest_ = kLowest;  // Not −inf, which would make NaN of an empty part.
+  float total_ = 0;
+};
 
 }  // namespace solkern::cuda

@@ -1,4 +1,4 @@
 solkern_sources(solkern
   HOST op.cc
   CPU_KERNELS cpu/kernel.cc
-  CUDA cuda/plan.cc cuda/cluster.cu cuda/kernel.cu)
+  CUDA cuda/plan.cc cuda/cluster.cu cuda/merge.cu cuda/shares.cu)

@@ -31,12 +31,28 @@ Execute arithmetic(Decoder& decoder, const FloatRules& rules, Function function)
   });
 }
 
+// Two float32 in each 64-bit register, from sm_100 on.
+template <size_t kSources, class Function>
+Execute on_pairs(Decoder& decoder, Function function) {
+  decoder.take("rn");
+  return elementwise<kSources>(decoder, {Type::bits, 64}, [=](auto... pairs) {
+    const auto half = [&](int shift) -> uint64_t {
+      return float32_bits(function(std::bit_cast<float>(static_cast<uint32_t>(pairs >> shift))...));
+    };
+    return half(0) | half(32) << 32;
+  });
+}
+
 template <size_t kSources, class Function>
 Execute plain(Decoder& decoder) {
+  if (kSources == 2 && decoder.take("f32x2")) return on_pairs<kSources>(decoder, Function());
   return arithmetic<kSources>(decoder, take_rules(decoder), Function());
 }
 
 Execute fused_multiply_add(Decoder& decoder) {
+  if (decoder.take("f32x2")) {
+    return on_pairs<3>(decoder, [](float a, float b, float c) { return std::fma(a, b, c); });
+  }
   const FloatRules rules = take_rules(decoder);
   if (rules.type.width == 32 && rules.rounding == Rounding::nearest_even) {
     // Rounding through double could differ in the last place.

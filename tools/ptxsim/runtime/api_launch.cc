@@ -125,11 +125,13 @@ cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* host_funct
       if (attribute.id == cudaLaunchAttributeClusterDimension)
         size = volume({shape.x, shape.y, shape.z});
     }
-    const int64_t shared = simulator.load(host_function).kernel->static_shared_bytes +
-                           static_cast<int64_t>(given->dynamicSmemBytes);
+    const Function& function = simulator.load(host_function);
+    const auto dynamic = static_cast<int64_t>(given->dynamicSmemBytes);
+    if (!simulator.device->has_clusters()) return cudaErrorNotSupported;
+    if (dynamic > function.dynamic_shared_limit()) return cudaErrorInvalidValue;
     const int64_t threads = volume({given->blockDim.x, given->blockDim.y, given->blockDim.z});
-    *clusters = static_cast<int>(simulator.device->resident_blocks(threads, shared) *
-                                 simulator.device->multiprocessors / size);
+    *clusters = static_cast<int>(simulator.device->resident_clusters(
+        threads, function.kernel->static_shared_bytes + dynamic, size));
     return cudaSuccess;
   });
 }

@@ -51,6 +51,21 @@ int64_t Device::resident_blocks(int64_t threads, int64_t shared_bytes) const {
                    shared_in_multiprocessor / (shared_bytes + kSharedReservedForBlock)});
 }
 
+// A real card's groups depend on which multiprocessors were fused off. Here the pairs of them
+// (TPCs) are spread evenly over the fewest groups, which is the kindest case.
+int64_t Device::resident_clusters(int64_t threads, int64_t shared_bytes,
+                                  int64_t blocks_in_cluster) const {
+  const int64_t most_in_group = capability >= 100 ? 20 : 18;
+  int64_t clusters = 0;
+  int64_t left = multiprocessors;
+  for (int64_t groups = (left + most_in_group - 1) / most_in_group; groups > 0; --groups) {
+    const int64_t in_group = groups > 1 ? left / groups / 2 * 2 : left;
+    clusters += in_group * resident_blocks(threads, shared_bytes) / blocks_in_cluster;
+    left -= in_group;
+  }
+  return clusters;
+}
+
 int64_t most_threads(const Kernel& kernel) {
   return kernel.entry->most_threads > 0 ? kernel.entry->most_threads : Device::kMostThreadsInBlock;
 }

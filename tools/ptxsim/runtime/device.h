@@ -26,6 +26,8 @@ struct Device {
   }
   // PTX does not say how many registers a kernel takes, so they set no limit here.
   int64_t resident_blocks(int64_t threads, int64_t shared_bytes) const;
+  // A cluster lies within one group of multiprocessors (a GPC), so some room may stay unused.
+  int64_t resident_clusters(int64_t threads, int64_t shared_bytes, int64_t blocks_in_cluster) const;
   // And tensor maps, and dependent launch.
   bool has_clusters() const { return capability >= 90; }
   // Throws a Stop if the driver would refuse this launch.

@@ -115,9 +115,10 @@ void Simulator::run(const Function& function, Grid grid) {
     device->check_launch(grid, function.dynamic_shared_limit());
     if (call_meter) grid.meter = &meter.emplace(call_meter->meter_for(grid));
     launch_order_.begin_launch(grid.may_start_early);
-    const int64_t resident = device->resident_blocks(
-        volume(grid.block_shape), kernel.static_shared_bytes + grid.dynamic_shared_bytes);
-    run_grid(grid, resident * device->multiprocessors, seed_++);
+    const int64_t size = volume(grid.cluster_shape);
+    const int64_t resident = device->resident_clusters(
+        volume(grid.block_shape), kernel.static_shared_bytes + grid.dynamic_shared_bytes, size);
+    run_grid(grid, resident * size, seed_++);
   } catch (Stop& stop) {
     stop.report.kernel = last_kernel;
     if (stop.report.source_line.empty())

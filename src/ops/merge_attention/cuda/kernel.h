@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/runtime/divisor.h"
 #include "cuda/runtime/kernel.h"
 
 namespace solkern::cuda {
@@ -10,12 +11,14 @@ struct MergeKernelParams {
   View<3> output;
   View<2> lse;
   int64_t parts;
-  int64_t heads;
+  Divisor heads;
   int64_t columns;
   float bits;  // log₂ of the LSEs' base
+  // A power of two of at most 1 / parts. Weights are multiplied by it, so that no sum overflows.
+  float weight_scale;
 };
 
 // One block for each sequence and head.
-Kernel<MergeKernelParams> merge_attention_kernel();
+Kernel<MergeKernelParams> merge_attention_kernel(DType dtype, int64_t columns);
 
 }  // namespace solkern::cuda

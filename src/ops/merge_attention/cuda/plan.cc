@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "cuda/runtime/launch_plan.h"
 #include "ops/merge_attention/cuda/kernel.h"
 #include "ops/merge_attention/params.h"
@@ -11,15 +13,17 @@ size_t run_on_cuda(const Call& call, const MergeAttentionArgs& args) {
   const cuda::CallShape call_shape{.dtype = args.outputs.dtype(),
                                    .sizes = {{{"parts", shape[0]}, {"rows", shape[1] * shape[2]}}}};
   return cuda::LaunchPlan::run(call, call_shape, [&](cuda::LaunchPlan& plan) {
-    plan.launch(cuda::merge_attention_kernel(), shape[1] * shape[2],
-                {.outputs = args.outputs,
-                 .lses = args.lses,
-                 .output = args.output,
-                 .lse = args.lse,
-                 .parts = shape[0],
-                 .heads = shape[2],
-                 .columns = shape[3],
-                 .bits = args.lse_base == LseBase::two ? 1 : cuda::kLog2E});
+    plan.launch(
+        cuda::merge_attention_kernel(args.outputs.dtype(), shape[3]), shape[1] * shape[2],
+        {.outputs = args.outputs,
+         .lses = args.lses,
+         .output = args.output,
+         .lse = args.lse,
+         .parts = shape[0],
+         .heads = cuda::Divisor(shape[2]),
+         .columns = shape[3],
+         .bits = args.lse_base == LseBase::two ? 1 : cuda::kLog2E,
+         .weight_scale = 1 / static_cast<float>(std::bit_ceil(static_cast<uint64_t>(shape[0])))});
   });
 }
 

@@ -1,142 +1,171 @@
 // output = softmax(scale·(q_nope·ckvᵀ + q_pe·kpeᵀ))·ckv, for one query token in each sequence.
 //
-// A block takes 16 heads, which fill one tensor-core tile, and a piece of one sequence's
-// tokens. Each token is gathered once, and is both key and value. A warp owns a quarter of the
-// columns: it sums the logits over them, trades those sums with the other warps, and keeps its
-// quarter of the output in registers.
+// A block takes 16 heads and a piece of one sequence's tokens, which stream through a ring of tiles
+// in shared memory. Each token is gathered once, and is both key and value. A warp owns a quarter
+// of the columns: it keeps that quarter of the queries and of the output in registers, and sums the
+// logits over it.
 #pragma once
 
-#include "cuda/ptx/approximate.cuh"
-#include "cuda/ptx/cp_async.cuh"
-#include "cuda/tile/softmax.cuh"
+#include "cuda/ptx/dependent_launch.cuh"
+#include "cuda/tile/carry.cuh"
 #include "cuda/tile/store.cuh"
 #include "ops/mla_decode/cuda/gather.cuh"
+#include "ops/mla_decode/cuda/softmax.cuh"
 
 namespace solkern::cuda::mla {
 
-using Params = MlaKernelParams;
-constexpr int kHeads = Params::kHeads;
-constexpr int kWarps = kMlaThreads / kWarpSize;
-constexpr int kOwnLatent = kLatentSize / kWarps;
-constexpr int kOwnRotary = kRotarySize / kWarps;
+inline constexpr int kOwnLatent = kLatentSize / kWarps;
+inline constexpr int kOwnRotary = kRotarySize / kWarps;
 using Heads = RowValues<kHeads>;
+using WarpCarry = Carry<kHeads, kOwnLatent>;
 
-template <int kTokens, int kStages>
-struct Shared {
-  LatentRows<kHeads> queries;
-  LatentRows<kTokens> tokens[kStages];
-  StoredFragments<Accumulator<kHeads, kTokens>> partial_logits[kWarps];
-};
-
-// Where a block's heads of one result go.
-struct Destination {
-  SOLKERN_DEVICE uint16_t* own_columns() const {
-    return address_of<uint16_t>(to.output, index, first_head) + kOwnLatent * warp_index();
-  }
-
-  SOLKERN_DEVICE int64_t stride() const { return to.output.strides[1]; }
-
-  SOLKERN_DEVICE void store_lse(const Heads& lse) const {
-    if (to.lse.data == nullptr || warp_index() != 0 || lane_column() != 0) return;
-    SOLKERN_UNROLL
-    for (int slot = 0; slot < Heads::kCount; ++slot) {
-      if (Heads::row(slot) >= heads) break;
-      *address_of<float>(to.lse, index, first_head + Heads::row(slot)) = to.lse_unit * lse[slot];
-    }
-  }
-
-  const Params::Results& to;
-  int64_t index;
-  int first_head;
-  int heads;  // From the first.
+// A block's normalised output, of which each warp has its own columns, and its LSEs in base 2.
+struct BlockResult {
+  Accumulator<kHeads, kOwnLatent> output;
+  Heads lse;
 };
 
 template <DType kType, int kTokens, int kStages>
 class Attention {
  public:
-  SOLKERN_DEVICE Attention(const Params& p, int first_head) : p_(p), first_head_(first_head) {}
+  struct Shared {
+    union {
+      LatentRows<kHeads> queries;  // Only on their way to the registers.
+      Exchange<kTokens> exchange;
+    };
+    LatentRows<kTokens> tokens[kStages];
+  };
 
-  SOLKERN_DEVICE void attend(const Piece& piece) {
-    start_copies(piece);
-    int stage = 0;
-    for (int tile = piece.first_tile; tile < piece.end_tile; ++tile) {
-      const Gather<kTokens> later(p_, piece, tile + kStages);
-      wait_for_copies<kStages - 1>();
-      __syncthreads();
-      add_tile(shared().tokens[stage], piece.sequence.tokens - tile * kTokens);
-      __syncthreads();
-      later.start(p_, shared().tokens[stage]);
-      stage = stage + 1 < kStages ? stage + 1 : 0;
+  SOLKERN_DEVICE Attention(const Params& p, const Piece& piece, int first_head)
+      : p_(p), piece_(piece), first_head_(first_head) {}
+
+  // Without kHasCarries, the piece must be at most one segment. The shared memory is free after it.
+  template <bool kHasCarries = true>
+  SOLKERN_DEVICE BlockResult attend() {
+    if (piece_.first_tile < piece_.end_tile) {
+      start_copies();
+      load_queries();
+      if constexpr (kHasCarries) {
+        add_segments();
+      } else {
+        add_tiles(piece_.first_tile, piece_.end_tile);
+      }
+    }
+    softmax_.finish(shared().exchange, piece_.sequence.is_valid);
+    __syncthreads();
+    output_.scale_rows(of_own_heads(shared().exchange.factors));
+    const Heads lse = of_own_heads(shared().exchange.lses);
+    __syncthreads();
+    return {output_, lse};
+  }
+
+ private:
+  using Output = Accumulator<kHeads, kOwnLatent>;
+
+  static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
+  static SOLKERN_DEVICE int first_latent() { return kOwnLatent * warp_index(); }
+  static SOLKERN_DEVICE int first_rotary() { return kOwnRotary * warp_index(); }
+
+  static SOLKERN_DEVICE Heads of_own_heads(const float (&values)[kHeads]) {
+    return Heads::make([&](int slot) { return values[Heads::row(slot)]; });
+  }
+
+  SOLKERN_DEVICE void start_copies() const {
+    Gather<kTokens> gathers[kStages];
+    SOLKERN_UNROLL
+    for (int stage = 0; stage < kStages; ++stage) {
+      gathers[stage] = {p_, piece_, piece_.first_tile + stage};
+    }
+    const auto rows_of = [&](const View<3>& q) {
+      return GlobalRows{address_of<uint16_t>(q, piece_.item, first_head_), q.strides[1],
+                        p_.heads - first_head_};
+    };
+    shared().queries.latent.template fetch<kThreads>(rows_of(p_.q_nope));
+    shared().queries.rotary.template fetch<kThreads>(rows_of(p_.q_pe));
+    commit_copies();
+    // The gathers move up in their registers, so that the loop need not be unrolled.
+#pragma unroll 1
+    for (int stage = 0; stage < kStages; ++stage) {
+      start_copy(gathers[0], piece_.first_tile + stage, stage);
+      SOLKERN_UNROLL
+      for (int i = 1; i < kStages; ++i) gathers[i - 1] = gathers[i];
     }
   }
 
-  // Divides the output by the sum of the weights, and returns the LSE in base 2.
-  SOLKERN_DEVICE Heads normalise(bool is_valid) {
-    const Heads totals = Heads::make(
-        [&](int slot) { return is_valid ? sum_over_lanes<1, 4>(totals_[slot]) : kNaN; });
-    output_.scale_rows(Heads::make([&](int slot) { return normaliser(totals[slot]); }));
-    return Heads::make([&](int slot) { return maximum_[slot] + log2(totals[slot]); });
+  SOLKERN_DEVICE void start_copy(const Gather<kTokens>& gather, int tile, int stage) const {
+    if (tile < piece_.end_tile) gather.start(p_, shared().tokens[stage]);
+    commit_copies();
   }
 
-  SOLKERN_DEVICE const Accumulator<kHeads, kOwnLatent>& output() const { return output_; }
-
- private:
-  static SOLKERN_DEVICE Shared<kTokens, kStages>& shared() {
-    return shared_memory<Shared<kTokens, kStages>>();
-  }
-
-  SOLKERN_DEVICE void start_copies(const Piece& piece) const {
-    if (piece.first_tile == piece.end_tile) return;
-    Gather<kTokens> first[kStages];
-    SOLKERN_UNROLL
-    for (int stage = 0; stage < kStages; ++stage)
-      first[stage] = {p_, piece, piece.first_tile + stage};
-    const auto rows_of = [&](const View<3>& q) {
-      return GlobalRows{address_of<uint16_t>(q, piece.item, first_head_), q.strides[1],
-                        p_.heads - first_head_};
-    };
-    shared().queries.latent.template fetch<kMlaThreads>(rows_of(p_.q_nope));
-    shared().queries.rotary.template fetch<kMlaThreads>(rows_of(p_.q_pe));
-    SOLKERN_UNROLL
-    for (int stage = 0; stage < kStages; ++stage) first[stage].start(p_, shared().tokens[stage]);
-  }
-
-  SOLKERN_DEVICE Accumulator<kHeads, kTokens> compute_logits(
-      const LatentRows<kTokens>& tokens) const {
-    const LatentRows<kHeads>& queries = shared().queries;
-    const int latent = kOwnLatent * warp_index();
-    const int rotary = kOwnRotary * warp_index();
-    Accumulator<kHeads, kTokens> own;
-    add_product<kType, kOwnLatent>(own, from(queries.latent, 0, latent),
-                                   from(tokens.latent, 0, latent));
-    add_product<kType, kOwnRotary>(own, from(queries.rotary, 0, rotary),
-                                   from(tokens.rotary, 0, rotary));
-    shared().partial_logits[warp_index()].store(own);
+  SOLKERN_DEVICE void load_queries() {
+    wait_for_copies<kStages>();
     __syncthreads();
-    Accumulator<kHeads, kTokens> logits = shared().partial_logits[0].load();
-    SOLKERN_UNROLL
-    for (int warp = 1; warp < kWarps; ++warp) logits += shared().partial_logits[warp].load();
-    return logits;
+    q_nope_ = q_nope_.template load<Side::left>(from(shared().queries.latent, 0, first_latent()));
+    q_pe_ = q_pe_.template load<Side::left>(from(shared().queries.rotary, 0, first_rotary()));
   }
 
-  SOLKERN_DEVICE void add_tile(const LatentRows<kTokens>& tokens, int count) {
-    Accumulator<kHeads, kTokens> weights = compute_logits(tokens);
-    weights.for_each([&](float& logit, Place at) {
-      logit = at.column < count ? __fmul_rn(p_.scale, logit) : -kInfinity;
+  // The sum over the earlier segments waits in global memory.
+  SOLKERN_DEVICE void add_segments() {
+    for (int first = piece_.first_tile;;) {
+      const int end = first + min(piece_.end_tile - first, kKeysInSegment / kTokens);
+      add_tiles(first, end);
+      WarpCarry& carry =
+          static_cast<WarpCarry*>(p_.carries)[opaque(blockIdx.x * kWarps + warp_index())];
+      if (first > piece_.first_tile) carry.add_to(output_, carry_factors_);
+      if (end == piece_.end_tile) return;
+      carry.store(output_);
+      output_ = {};
+      carry_factors_ = Heads::all(1);
+      first = end;
+    }
+  }
+
+  SOLKERN_DEVICE void add_tiles(int first, int end) {
+    for (int tile = first; tile < end; ++tile) {
+      const Gather<kTokens> later(p_, piece_, tile + kStages);
+      const LatentRows<kTokens>& tokens = shared().tokens[stage_];
+      wait_for_copies<kStages - 1>();
+      __syncthreads();
+      store_partial_logits(tokens);
+      __syncthreads();
+      softmax_.add_tile(shared().exchange, piece_.sequence.tokens - tile * kTokens, p_.scale);
+      __syncthreads();
+      if (tile > piece_.first_tile) rescale_if_needed();
+      add_product<kType, kTokens>(output_, from(shared().exchange.weights),
+                                  transposed(tokens.latent, 0, first_latent()));
+      __syncthreads();
+      start_copy(later, tile + kStages, stage_);
+      stage_ = stage_ + 1 < kStages ? stage_ + 1 : 0;
+    }
+  }
+
+  SOLKERN_DEVICE void store_partial_logits(const LatentRows<kTokens>& tokens) const {
+    Accumulator<kHeads, kTokens> logits;
+    add_product<kType, kOwnLatent>(logits, q_nope_, from(tokens.latent, 0, first_latent()));
+    add_product<kType, kOwnRotary>(logits, q_pe_, from(tokens.rotary, 0, first_rotary()));
+    auto& rows = shared().exchange.partial_logits[warp_index()];
+    logits.for_each([&](const float& logit, Place at) {
+      if (at.in_pair != 0) return;
+      *reinterpret_cast<float2*>(&rows[at.row][at.column]) = {logit, (&logit)[1]};
     });
-    const Heads factors = maximum_.exponentiate(weights, Heads::all(1));
-    totals_ = Heads::make([&](int slot) { return totals_[slot] * factors[slot]; });
-    weights.for_each([&](float weight, Place at) { totals_[at.slot] += weight; });
+  }
+
+  SOLKERN_DEVICE void rescale_if_needed() {
+    const Heads factors = of_own_heads(shared().exchange.factors);
+    if (__all_sync(kAllLanes, factors[0] == 1 && factors[1] == 1)) return;
     output_.scale_rows(factors);
-    add_product<kType, kTokens>(output_, rounded<kType>(weights),
-                                transposed(tokens.latent, 0, kOwnLatent * warp_index()));
+    carry_factors_ = Heads::make([&](int slot) { return carry_factors_[slot] * factors[slot]; });
   }
 
   const Params& p_;
+  const Piece& piece_;
   int first_head_;
-  RunningMaximum<kHeads> maximum_;
-  Heads totals_ = Heads::all(0);  // Over this lane's columns.
-  Accumulator<kHeads, kOwnLatent> output_;
+  int stage_ = 0;
+  Operand<kHeads, kOwnLatent> q_nope_;
+  Operand<kHeads, kOwnRotary> q_pe_;
+  Softmax<kType, kTokens> softmax_;
+  Output output_;
+  Heads carry_factors_ = Heads::all(1);  // What brings the carry to the softmax's reference.
 };
 
 }  // namespace solkern::cuda::mla

@@ -1,15 +1,10 @@
 // Brings a tile of tokens from the paged cache into shared memory.
 #pragma once
 
-#include "cuda/ptx/cp_async.cuh"
 #include "cuda/tile/shared_tiles.cuh"
-#include "ops/mla_decode/cuda/shares.cuh"
+#include "ops/mla_decode/cuda/page_table.cuh"
 
-namespace solkern::cuda {
-
-inline constexpr int kLatentSize = 512;
-inline constexpr int kRotarySize = 64;
-inline constexpr int kMlaThreads = 128;
+namespace solkern::cuda::mla {
 
 // Queries and tokens alike, with the rotary part beside the latent one.
 template <int kRows>
@@ -18,7 +13,7 @@ struct LatentRows {
   SwizzledTile<kRows, kRotarySize> rotary;
 };
 
-// Eight threads copy each token. Looking its page up is a step of its own, so that the index can be
+// Eight threads copy each token. Looking up its page is a step of its own, so that the index can be
 // on its way while the block computes.
 template <int kTokens>
 class Gather {
@@ -26,67 +21,89 @@ class Gather {
   Gather() = default;
 
   // Tiles past the piece's end have no tokens.
-  SOLKERN_DEVICE Gather(const MlaKernelParams& p, const Piece& piece, int tile)
-      : is_needed_(tile < piece.end_tile) {
+  SOLKERN_DEVICE Gather(const Params& p, const Piece& piece, int tile) {
+    const int end = min(piece.sequence.tokens, piece.end_tile * kTokens);
     SOLKERN_UNROLL
     for (int i = 0; i < kEach; ++i) {
       const int token = tile * kTokens + i * kAtOnce + own_row();
-      slots_[i] = is_needed_ && token < piece.sequence.tokens ? token % p.page_size : kNone;
-      pages_[i] = slots_[i] != kNone
-                      ? load_index(p.kv_indices, piece.sequence.first_entry + token / p.page_size)
-                      : 0;
+      const unsigned entry =
+          piece.sequence.first_entry + static_cast<unsigned>(token / p.page_size);
+      rows_[i] = {RawIndex::load_if(token < end, p.kv_indices, entry),
+                  token < end ? token % p.page_size : kAbsent};
     }
   }
 
   // Tokens past the sequence's end become 0, and those of a page that does not exist NaN.
-  SOLKERN_DEVICE void start(const MlaKernelParams& p, LatentRows<kTokens>& rows) const {
-    SOLKERN_UNROLL
-    for (int i = 0; i < kEach && is_needed_; ++i) {
-      copy_row(p, p.ckv_cache, rows.latent, i);
-      copy_row(p, p.kpe_cache, rows.rotary, i);
-    }
-    commit_copies();
-  }
-
- private:
-  static constexpr int kAtOnce = kMlaThreads / 8;
-  static constexpr int kEach = kTokens / kAtOnce;
-  static constexpr int kNone = -1;
-
-  static SOLKERN_DEVICE int own_row() { return thread_index() / 8; }
-
-  template <int kColumns>
-  SOLKERN_DEVICE void copy_row(const MlaKernelParams& p, const View<3>& cache,
-                               SwizzledTile<kTokens, kColumns>& tile, int i) const {
-    const int own_column = thread_index() % 8 * kVector;
-    const bool is_present = slots_[i] != kNone;
-    const bool exists = pages_[i] >= 0 && pages_[i] < p.pages;
-    const uint16_t* from = address_of<uint16_t>(cache, pages_[i], slots_[i], own_column);
-    const auto to = [&](int column) {
-      return tile.address(i * kAtOnce, column, own_row(), own_column);
-    };
-    if (p.has_aligned_cache && exists) {
+  SOLKERN_DEVICE void start(const Params& p, LatentRows<kTokens>& tile) const {
+    bool is_fast = true;
+    for (const Row& row : rows_) is_fast &= row.page.high == 0 && row.page.low < p.fast_pages;
+    if (is_fast) {
       SOLKERN_UNROLL
-      for (int column = 0; column < kColumns; column += 64) {
-        copy_async(to(column), from + column, is_present);
+      for (int i = 0; i < kEach; ++i) {
+        copy_vectors(p.ckv_cache, rows_[i], tile.latent, i * kAtOnce);
+        copy_vectors(p.kpe_cache, rows_[i], tile.rotary, i * kAtOnce);
       }
       return;
     }
 #pragma unroll 1
-    for (int column = 0; column < kColumns; column += 64) {
-      const auto element = [&](int e) -> uint32_t {
-        if (!is_present) return 0;
-        return exists ? from[(column + e) * cache.strides[2]] : UINT16_MAX;
-      };
-      const auto pair = [&](int e) { return element(e) | element(e + 1) << 16; };
-      *static_cast<uint4*>(__cvta_shared_to_generic(to(column))) = {pair(0), pair(2), pair(4),
-                                                                    pair(6)};
+    for (int i = 0; i < kEach; ++i) {
+      copy_elements(p, i == 0 ? rows_[0] : rows_[kEach - 1], tile, i * kAtOnce);
     }
   }
 
-  int64_t pages_[kEach];
-  int slots_[kEach];  // Within the page.
-  bool is_needed_;
+ private:
+  static constexpr int kAtOnce = kThreads / 8;
+  static constexpr int kEach = kTokens / kAtOnce;
+  static_assert(kEach <= 2);
+  static constexpr int kPanel = 8 * kVector;
+  static constexpr int kAbsent = -1;
+
+  struct Row {
+    RawIndex page;
+    int slot;  // Within the page.
+  };
+
+  static SOLKERN_DEVICE int own_row() { return threadIdx.x / 8; }
+  static SOLKERN_DEVICE int own_column() { return threadIdx.x % 8 * kVector; }
+
+  template <int kColumns>
+  static SOLKERN_DEVICE void copy_vectors(const View<3>& cache, const Row& row,
+                                          SwizzledTile<kTokens, kColumns>& tile, int first_row) {
+    const auto bytes = [&](int index, int axis) {
+      return int64_t{index} * (2 * static_cast<int>(cache.strides[axis]));
+    };
+    const char* from = static_cast<const char*>(cache.data) + 2 * own_column() +
+                       bytes(row.page.low, 0) + bytes(row.slot, 1);
+    SOLKERN_UNROLL
+    for (int column = 0; column < kColumns; column += kPanel) {
+      copy_async(tile.address(first_row, column, own_row(), own_column()), from + 2 * column,
+                 row.slot != kAbsent);
+    }
+  }
+
+  // For any strides and any page. It is rare, so it is written to be short.
+  static SOLKERN_DEVICE void copy_elements(const Params& p, const Row row,
+                                           LatentRows<kTokens>& tile, int first_row) {
+    const int64_t page = row.page.value();
+    const bool reads = row.slot != kAbsent && page >= 0 && page < p.pages;
+    const uint32_t otherwise = row.slot != kAbsent ? UINT16_MAX : 0;
+#pragma unroll 1
+    for (int column = 0; column <= kLatentSize; column += kPanel) {
+      const View<3>& cache = column < kLatentSize ? p.ckv_cache : p.kpe_cache;
+      const uint16_t* from =
+          address_of<uint16_t>(cache, page, row.slot, column % kLatentSize + own_column());
+      uint32_t pairs[kVector / 2] = {};
+      SOLKERN_UNROLL
+      for (int i = 0; i < kVector; ++i, from += cache.strides[2]) {
+        pairs[i / 2] |= (reads ? *from : otherwise) << i % 2 * 16;
+      }
+      // The rotary part lies where one more panel of the latent part would.
+      const uint32_t to = tile.latent.address(first_row, column, own_row(), own_column());
+      *static_cast<uint4*>(__cvta_shared_to_generic(to)) = {pairs[0], pairs[1], pairs[2], pairs[3]};
+    }
+  }
+
+  Row rows_[kEach];
 };
 
-}  // namespace solkern::cuda
+}  // namespace solkern::cuda::mla

@@ -4,100 +4,97 @@
 // all sequences are cut into equal shares.
 #pragma once
 
-#include "cuda/tile/elements.cuh"
-#include "ops/mla_decode/cuda/kernel.h"
+#include "ops/mla_decode/cuda/page_table.cuh"
 
-namespace solkern::cuda {
+namespace solkern::cuda::mla {
 
-struct Sequence {
-  // An entry that makes no sense gives a sequence of no tokens that is not valid.
-  static SOLKERN_DEVICE Sequence read(const MlaKernelParams& p, int64_t item) {
-    constexpr int64_t kMostTokens = INT32_MAX - 1024;  // Leaves room to count past the end.
-    const int64_t begin = load_index(p.kv_indptr, item);
-    const int64_t end = load_index(p.kv_indptr, item + 1);
-    const int64_t given = p.kv_lens.data != nullptr ? load_index(p.kv_lens, item) : 0;
-    if (begin < 0 || end < begin || end > p.table_size) return {};
-    const int64_t room = (end - begin) * p.page_size;
-    const int64_t tokens = p.kv_lens.data != nullptr ? given : room;
-    if (tokens < 0 || tokens > min(room, kMostTokens)) return {};
-    return {static_cast<int>(begin), static_cast<int>(tokens), true};
-  }
-
-  int first_entry;  // In kv_indices.
-  int tokens;
-  bool is_valid;
+// How far a block has come in its share.
+struct alignas(16) Progress {
+  int64_t units_left;
+  unsigned share_size;  // In units. It is capped, but above what any one sequence has.
+  int item;
 };
-
-// The tiles of one sequence that fall to a part.
-struct Piece {
-  int64_t item;
-  Sequence sequence;
-  int first_tile;
-  int end_tile;
-  MlaKernelParams::Span span;
-};
-
-SOLKERN_DEVICE int partial_slot(MlaKernelParams::Span span, int part) {
-  return 2 * part + (part == span.first_part ? 1 : 0);
-}
 
 template <int kTokens>
 class Share {
  public:
-  SOLKERN_DEVICE Share(const MlaKernelParams& p, int part) : p_(p), part_(part) {
-    int64_t total = 0;
-#pragma unroll 4
-    for (int64_t item = lane_index(); item < p.batch; item += kWarpSize) total += units_of(item);
-    total = sum_over_lanes(total);
-    size_ = (total + p.parts - 1) / p.parts;
-    begin_ = part * size_;
-    end_ = min(begin_ + size_, total);
-    if (begin_ < end_) find_first_sequence();
+  SOLKERN_DEVICE Share(const Params& p, int part) : p_(p) {
+    const int64_t total = count_units();
+    const int64_t size = (total + p.parts.value() - 1) / p.parts.value();
+    const int64_t begin = part * size;
+    at_ = {min(size, total - begin), static_cast<unsigned>(min(size, int64_t{INT32_MAX})), 0};
+    if (at_.units_left > 0) find_first_sequence(begin);
   }
 
+  // Calls visit(piece, parts), where `parts` counts this one and the later ones with the sequence.
+  // The visitor needs every register, so meanwhile the progress is in the warp's own `saved`.
   template <class Visitor>
-  SOLKERN_DEVICE void for_each_piece(Visitor visit) {
-    for (; begin_ < end_ && start_ < end_; ++item_) {
-      const Sequence sequence = Sequence::read(p_, item_);
-      const int tiles = tiles_of(sequence);
-      const int64_t first_unit = start_ + (tiles > 0 ? 1 : 0);
-      const auto first_part = static_cast<int>(first_unit / size_);
-      const auto last_part = static_cast<int>((start_ + tiles) / size_);
-      if (part_ >= first_part) {
-        visit(Piece{item_,
-                    sequence,
-                    static_cast<int>(max(begin_ - first_unit, int64_t{0})),
-                    static_cast<int>(min(end_ - first_unit, int64_t{tiles})),
-                    {first_part, last_part - first_part + 1}});
-      }
-      start_ += 1 + tiles;
+  SOLKERN_DEVICE void for_each_piece(Progress& saved, Visitor visit) {
+    for (; at_.units_left > 0; passed_ = 0) {
+      const Sequence sequence = RawSequence::load(p_, at_.item).checked(p_);
+      const int tiles = sequence.tiles<kTokens>();
+      const auto units = static_cast<int>(min(at_.units_left, int64_t{1 + tiles - passed_}));
+      const Piece piece{at_.item, sequence, max(passed_ - 1, 0), passed_ + units - 1};
+      __syncwarp();
+      if (lane_index() == 0) saved = {at_.units_left - units, at_.share_size, at_.item + 1};
+      // A share that has only a sequence's start leaves all of it to the next ones.
+      if (tiles == 0 || piece.end_tile > 0) visit(piece, 1 + shares_for(tiles - piece.end_tile));
+      __syncwarp();
+      at_ = saved;
     }
   }
 
  private:
-  static SOLKERN_DEVICE int tiles_of(const Sequence& sequence) {
-    return (sequence.tokens + kTokens - 1) / kTokens;
-  }
+  // The lanes load two sequences each, so that a batch of up to 64 is one trip to memory.
+  static constexpr int kWindow = 2 * kWarpSize;
 
-  SOLKERN_DEVICE int64_t units_of(int64_t item) const {
-    return 1 + tiles_of(Sequence::read(p_, item));
-  }
-
-  // The lanes look at 32 sequences at a time.
-  SOLKERN_DEVICE void find_first_sequence() {
-    for (int passed = kWarpSize; passed == kWarpSize; item_ += passed) {
-      const int64_t own = item_ + lane_index();
-      const int64_t end = start_ + running_sum_over_lanes(own < p_.batch ? units_of(own) : 0);
-      passed = __popc(__ballot_sync(kAllLanes, end <= begin_));
-      if (passed > 0) start_ = __shfl_sync(kAllLanes, end, passed - 1);
+  SOLKERN_DEVICE void load_window(int64_t first) {
+    const int64_t item = first + 2 * lane_index();
+    const RawSequence entries[] = {RawSequence::load(p_, item, item < p_.batch),
+                                   RawSequence::load(p_, item + 1, item + 1 < p_.batch)};
+    SOLKERN_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      units_[i] = item + i < p_.batch ? 1 + entries[i].checked(p_).template tiles<kTokens>() : 0;
     }
   }
 
-  const MlaKernelParams& p_;
-  int part_;
-  int64_t size_, begin_, end_;  // In units.
-  int64_t item_ = 0;
-  int64_t start_ = 0;  // The first unit of item_.
+  SOLKERN_DEVICE int64_t count_units() {
+    int64_t total = 0;
+    // It goes backwards, so that the first window is at hand for the search.
+#pragma unroll 1
+    for (int64_t first = (p_.batch - 1) & -kWindow; first >= 0; first -= kWindow) {
+      load_window(first);
+      total += units_[0] + units_[1];
+    }
+    return sum_over_lanes(total);
+  }
+
+  // Finds the sequence that has unit `begin`.
+  SOLKERN_DEVICE void find_first_sequence(int64_t begin) {
+    for (;;) {
+      const int64_t end = running_sum_over_lanes(int64_t{units_[0] + units_[1]});
+      const int lane = __popc(__ballot_sync(kAllLanes, end <= begin));
+      if (lane < kWarpSize) {
+        const auto in_second = static_cast<int>(begin - end) + units_[1];
+        const bool is_second = __shfl_sync(kAllLanes, in_second, lane) >= 0;
+        at_.item += 2 * lane + (is_second ? 1 : 0);
+        passed_ = __shfl_sync(kAllLanes, in_second + (is_second ? 0 : units_[0]), lane);
+        return;
+      }
+      begin -= __shfl_sync(kAllLanes, end, kWarpSize - 1);
+      at_.item += kWindow;
+      load_window(at_.item);
+    }
+  }
+
+  SOLKERN_DEVICE int shares_for(unsigned tiles) const {
+    return static_cast<int>((tiles + at_.share_size - 1) / at_.share_size);
+  }
+
+  const Params& p_;
+  Progress at_;
+  int passed_ = 0;  // The units of the current sequence that earlier shares have.
+  int units_[2];    // Of this lane's sequences in the window.
 };
 
-}  // namespace solkern::cuda
+}  // namespace solkern::cuda::mla

@@ -1,0 +1,75 @@
+// What MLA's kernels share on the host: their parameters, their set, and the launch that merges.
+#pragma once
+
+#include "core/arithmetic.h"
+#include "cuda/runtime/divisor.h"
+#include "cuda/runtime/kernel_set.h"
+
+namespace solkern::cuda::mla {
+
+inline constexpr int kLatentSize = 512;
+inline constexpr int kRotarySize = 64;
+inline constexpr int kHeads = 16;  // For one block. They fill a tensor core's tile.
+inline constexpr int kWarps = 4;
+inline constexpr int kThreads = kWarps * kWarpSize;
+
+struct Results {
+  View<3> output;  // [B, H, 512]
+  View<2> lse;     // [B, H]
+  float lse_unit;  // What an LSE in base 2 is multiplied by.
+};
+
+// The parts, or blocks for each group of heads, that share one sequence's tokens.
+struct alignas(8) Span {
+  int first_part;
+  int parts;
+};
+
+// The results of parts, in float32: a merge of 16-bit ones would be wrong where they cancel.
+struct PartialResults {
+  float* outputs;  // [H, slots, 512]. Within each 16 columns, a lane's four lie side by side.
+  float* lses;     // [H, slots], in base 2.
+  int slots;
+};
+
+struct Params {
+  // The lengths are on the device, so the host knows only what the page table could hold.
+  int64_t most_tokens() const { return int64_t{table_size} * page_size.value(); }
+
+  View<3> q_nope;
+  View<3> q_pe;
+  View<3> ckv_cache;
+  View<3> kpe_cache;
+  View<1> kv_indptr;
+  View<1> kv_indices;
+  View<1> kv_lens;
+  Results results;
+  int64_t batch;
+  int64_t pages;
+  // The pages that cp.async can copy with 32-bit indices and strides: all of them, or none.
+  uint32_t fast_pages;
+  int table_size;  // Of kv_indices.
+  Divisor page_size;
+  int heads;
+  Divisor head_groups;
+  float scale;  // To logits in base 2.
+
+  // Each kernel's launch fills in those that it uses.
+  Divisor parts{};
+  PartialResults partial{};
+  Span* spans = nullptr;    // [B]
+  void* carries = nullptr;  // For each warp, the sums over its earlier segments of tokens.
+};
+
+inline KernelSet<Params> kernels("mla_merge");
+
+// The kernels' costs are guesses in microseconds, as if one sequence had all the tokens.
+inline constexpr double kCostOfTile = 0.6;  // For one block and 32 tokens.
+inline constexpr double kCostOfMerge = 2.5;
+
+// Joins the partial results. Part i leaves its result in slot i, and without `spans` they all
+// belong to the one sequence. With `spans`, part i may also start a sequence that later parts
+// finish, and that result is in slot i + parts.
+void launch_merge(LaunchPlan& plan, const Params& params);
+
+}  // namespace solkern::cuda::mla
