@@ -23,11 +23,9 @@ struct Selection {
   Selection(const eval::Problem& problem, const Target& target)
       : sources(sources_for(problem.name, target.capability)),
         is_bfloat16(problem.inputs.front().dtype == DType::bfloat16),
-        has_gemm(has_folder("cuda/gemm/")),
-        has_projection(has_folder("cuda/attention/")) {
+        has_gemm(has_folder("cuda/gemm/")) {
     std::erase_if(sources, [&](const std::string& path) {
-      return path.ends_with(is_bfloat16 ? "_float16.cu" : "_bfloat16.cu") ||
-             (path.ends_with("_projection.cu") && !has_projection);
+      return path.ends_with(is_bfloat16 ? "_float16.cu" : "_bfloat16.cu");
     });
   }
 
@@ -39,7 +37,6 @@ struct Selection {
   Paths sources;
   bool is_bfloat16;  // Otherwise the kernels' operands are float16.
   bool has_gemm;
-  bool has_projection;
 };
 
 std::string include(std::string_view path) { return format_text("#include \"{}\"\n", path); }
@@ -121,8 +118,6 @@ nlohmann::ordered_json compile_options(const Selection& selection, const Target&
       format_text("-DSOLKERN_ONLY_TYPE={}", selection.is_bfloat16 ? "bfloat16" : "float16")};
   Paths cuda = both + Paths{"-O3", "--expt-relaxed-constexpr", "--diag-suppress=445",
                             "-Xcompiler=-fvisibility=hidden"};
-  if (selection.has_gemm && !selection.has_projection)
-    cuda.emplace_back("-DSOLKERN_WITHOUT_PROJECTION");
   if (target.capability != 0) {
     cuda.push_back(format_text("-gencode=arch=compute_{0}{1},code=sm_{0}{1}", target.capability,
                                target.capability == 90 || target.capability == 100 ? "a" : ""));

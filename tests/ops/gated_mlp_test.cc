@@ -183,6 +183,48 @@ TEST_P(GatedMlp, IsAccurateInRowsThatMeetOnlySmallWeights) {
   }
 }
 
+// Each large channel of x, gate, up or the hidden row meets only small values in the other operand.
+// The factors run from those that float16 holds to those that it flushes to zero.
+TEST_P(GatedMlp, IsAccurateWithChannelsOfAnySize) {
+  for (int trial = 0; trial < 24; ++trial) {
+    use_threads(trial % 2 == 0 ? 1 : 64);  // On CUDA, `down` is then whole or split.
+    GatedMlpArgs args = make(kHigh, {.tokens = 9, .width = 44, .hidden = 530, .has_biases = true});
+    args.activation = static_cast<Activation>(trial % 3);
+    const auto factor = [&] { return std::ldexp(1, (trial % 4 < 2 ? 1 : -1) * 2 * trial); };
+    const int64_t channels = 1 + random_.below(30);
+    if (trial % 3 != 0) {
+      multiply(args.x.sliced(1, 0, channels), factor());
+      for (const Linear& layer : {args.gate, args.up}) {
+        multiply(weight_of(layer).sliced(1, 0, channels), 1 / factor());
+      }
+    } else {
+      multiply(weight_of(args.up).sliced(0, 0, channels), factor());
+      multiply(args.up.bias.sliced(0, 0, channels), factor());
+      multiply(weight_of(args.down).sliced(1, 0, channels), 1 / factor());
+    }
+    SCOPED_TRACE(trial);
+    expect_right(args, kHigh);
+  }
+}
+
+TEST_P(GatedMlp, KeepsAnOutliersFallbackInItsOwnRow) {
+  GatedMlpArgs args = make(kHigh, {.tokens = 43, .width = 64});
+  for (const Linear& layer : {args.gate, args.up}) fill(only(weight_of(layer), 1, 5), 0);
+  run(args);
+  const Tensor before = std::exchange(args.output, output_like(args.output));
+  for (const int64_t row : {0, 3, 42}) fill(only(only(args.x, 0, row), 1, 5), 1e9);
+  expect_right(args, kHigh);
+  run(args);
+  EXPECT_TRUE(is_same(args.output.sliced(0, 4, 42), before.sliced(0, 4, 42)));
+}
+
+// On CUDA a warp converts a row of up to 1,280 columns, and a block keeps one of up to 5,120.
+TEST_P(GatedMlp, TakesLongRows) {
+  for (const int64_t width : {1280, 1288, 5120, 5128}) {
+    expect_right(make(kHigh, {.tokens = 5, .width = width, .hidden = 16}), kHigh);
+  }
+}
+
 TEST_P(GatedMlp, IsAccurateInASmallRowBesideALargeOne) {
   for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
     const GatedMlpArgs args = make(format, {.tokens = 12});

@@ -290,6 +290,91 @@ TEST_P(TransformerBlock, IsAccurateInProjectionsThatReadOnlySmallChannels) {
   }
 }
 
+// Each step's large channels meet only small values in the other operand, by more than float16 can
+// hold.
+TEST_P(TransformerBlock, IsAccurateWithChannelsOfAnySize) {
+  using Change = std::function<void(const TransformerBlockArgs&, double)>;
+  const auto inputs = [](const Linear& layer, double factor) {
+    multiply(weight_of(layer).sliced(1, 0, 5), factor);
+  };
+  const auto outputs = [](const Linear& layer, double factor) {
+    multiply(weight_of(layer).sliced(0, 0, 5), factor);
+    if (layer.bias) multiply(layer.bias.sliced(0, 0, 5), factor);
+  };
+  const auto normalised = [&](const LayerNorm& norm, std::initializer_list<Linear> readers,
+                              double factor) {
+    for (const Tensor& vector : {norm.weight, norm.bias}) multiply(vector.sliced(0, 0, 5), factor);
+    for (const Linear& layer : readers) inputs(layer, 1 / factor);
+  };
+  const std::vector<Change> changes = {
+      [&](const auto& a, double factor) {
+        const Attention& self = a.self_attention;
+        normalised(a.norm1, {self.query, self.key, self.value}, factor);
+      },
+      [&](const auto& a, double factor) { normalised(a.norm2, {a.cross_attention.query}, factor); },
+      [&](const auto& a, double factor) {
+        normalised(a.norm3, {a.gate, a.up}, factor);
+      },
+      [&](const auto& a, double factor) {
+        multiply(a.context.sliced(2, 0, 5), factor);
+        inputs(a.cross_attention.key, 1 / factor);
+        inputs(a.cross_attention.value, 1 / factor);
+      },
+      [&](const auto& a, double factor) {
+        outputs(a.self_attention.query, factor);
+        outputs(a.self_attention.key, 1 / factor);
+      },
+      [&](const auto& a, double factor) {
+        outputs(a.cross_attention.value, factor);
+        inputs(a.cross_attention.out, 1 / factor);
+      }};
+  for (size_t change = 0; change < changes.size(); ++change) {
+    for (const double factor : {1e2, 1e4, 1e6, 1e12, 1e-9}) {
+      SCOPED_TRACE(format_text("change {} by {}", change, factor));
+      TransformerBlockArgs args =
+          make(kHigh, {.tokens = 11, .head_size = 21, .context_tokens = 9, .hidden = 40});
+      args.cross_attention.key_mask = tensor(DType::float32, {2, 9});
+      changes[change](args, factor);
+      expect_right(args, kHigh);
+    }
+  }
+}
+
+// The inner width and the hidden width are each more than CUDA's fallback takes at a time.
+TEST_P(TransformerBlock, KeepsAnOutliersFallbackInItsOwnBatchItem) {
+  TransformerBlockArgs args =
+      make(kHigh, {.batch = 3, .tokens = 5, .heads = 23, .context_tokens = 7, .hidden = 520});
+  for (const Linear& layer : {args.cross_attention.key, args.cross_attention.value}) {
+    fill(only(weight_of(layer), 1, 0), 0);
+  }
+  run(args);
+  const Tensor before = std::exchange(args.output, output_like(args.output));
+  fill(only(only(args.context, 0, 1), 2, 0), 1e12);
+  expect_right(args, kHigh);
+  for (const int64_t item : {0, 2}) {
+    EXPECT_TRUE(is_same(only(args.output, 0, item), only(before, 0, item))) << item;
+  }
+}
+
+// On CUDA a warp normalises a row of up to 1,280 columns, and a block keeps one of up to 5,120.
+TEST_P(TransformerBlock, TakesLongRows) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    for (const int64_t width : {1280, 1283, 5125}) {
+      const Sizes sizes{.tokens = 2, .width = width, .heads = 1, .context_tokens = 2, .hidden = 8};
+      expect_right(make(format, sizes), format);
+    }
+  }
+}
+
+// The LayerNorm after each attention layer joins that layer's splits on CUDA.
+TEST_P(TransformerBlock, TakesFewTokensWithManyHeads) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    const Sizes sizes{.batch = 1, .tokens = 5, .heads = 3, .head_size = 128, .context_tokens = 3};
+    const TransformerBlockArgs args = make(format, sizes);
+    with_every_setting([&] { expect_right(args, format); });
+  }
+}
+
 // A key bias adds the same to all of a query's logits, here more than float16 can hold.
 TEST_P(TransformerBlock, IsUnaffectedByLogitsPastFloat16sRange) {
   TransformerBlockArgs args = make(kFloat16, {});

@@ -108,12 +108,25 @@ TEST_F(SimulatedCounts, MlaHasNoConflictsAndFullSectors) {
 }
 
 TEST_F(SimulatedCounts, GatedMlpHasNoConflictsAndFullSectors) {
-  expect_clean("gated_mlp", {1, 128}, {{"hidden", 512}}, 3);
+  expect_clean("gated_mlp", {1, 128}, {{"hidden", 512}}, 5);
 }
 
 TEST_F(SimulatedCounts, TransformerBlockHasNoConflictsAndFullSectors) {
   expect_clean("transformer_block", {1, 256, 80},
-               {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}}, 13);
+               {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}}, 15);
+}
+
+// A guard that computed even one row again would read a whole weight.
+TEST_F(SimulatedCounts, GuardsComputeNothingAgainOnUsualInputs) {
+  constexpr double kWeightBytes = 4 * 256 * 256;
+  const Launches mlp = launches_of("gated_mlp", {1, 16}, {{"width", 256}, {"hidden", 256}});
+  const Launches block =
+      launches_of("transformer_block", {1, 16, 8},
+                  {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}});
+  for (const ptxsim::Launch& last : {mlp.back(), block.back()}) {
+    EXPECT_NE(last.kernel.find("guard"), std::string::npos) << last.kernel;
+    EXPECT_LT(bytes_read({last}), kWeightBytes) << last.kernel;
+  }
 }
 
 TEST_F(SimulatedCounts, MlaReadsItsCacheOnceAtFullSize) {

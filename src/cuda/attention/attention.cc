@@ -56,8 +56,8 @@ Rows AttentionLayer::take_strips(int64_t rows) {
   return strips;
 }
 
-void AttentionLayer::add(const Activations& x, const Activations& source, const Tensor& residual,
-                         const Tensor& target) {
+SplitSums AttentionLayer::add(const Activations& x, const Activations& source,
+                              const Tensor& residual, const Tensor& target) {
   if (head_size_ % kVector != 0) pad_heads();
   const LinearLayers linear(plan_, conversion_);
   const Activations mixed = conversion_.take(x.count, out_.inputs);
@@ -85,7 +85,7 @@ void AttentionLayer::add(const Activations& x, const Activations& source, const 
                                    .head_size = static_cast<int>(round_up(head_size_, kVector)),
                                    .scale = kLog2E / std::sqrt(static_cast<float>(head_size_))});
   plan_.reuse_from(mark);
-  linear.add(mixed, out_, residual, target);
+  return linear.add(mixed, out_, residual, target);
 }
 
 }  // namespace solkern::cuda

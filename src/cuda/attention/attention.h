@@ -14,8 +14,12 @@ class AttentionLayer {
 
   // target = residual + out(attention). Each batch item's rows must be one group of Norms. For self
   // attention, `source` is `x` itself. The conversion's next batch runs beside the projections.
-  void add(const Activations& x, const Activations& source, const Tensor& residual,
-           const Tensor& target);
+  // The caller joins the result, as for LinearLayers::add.
+  [[nodiscard]] SplitSums add(const Activations& x, const Activations& source,
+                              const Tensor& residual, const Tensor& target);
+
+  const std::array<Weights, 3>& projections() const { return projections_; }
+  const Weights& out() const { return out_; }
 
  private:
   void pad_heads();

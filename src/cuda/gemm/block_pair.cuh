@@ -2,31 +2,97 @@
 //
 // A pair of blocks stays on its multiprocessors and takes tiles in turn. Each block has 128 of a
 // tile's rows, and fetches half of its weight rows: the gate's or the up's, if it has both. The
-// pipelines and the loops that multiply are CUTLASS's. The loop that fetches is ours, since a tile
-// may draw on two tensors.
+// pipelines and the instructions' wrappers are CUTLASS's. Its collectives are not used, since a
+// tile may draw on two tensors, and they take several times as long to compile.
 #pragma once
 
-#include <cute/tensor.hpp>
-#include <cutlass/gemm/collective/collective_mma_decl.hpp>
-#include <cutlass/pipeline/pipeline.hpp>
+#include <cutlass/numeric_types.h>
 
+#include <cute/arch/copy_sm90_tma.hpp>
+#include <cutlass/pipeline/sm90_pipeline.hpp>
+
+#include "cuda/gemm/convert_kernel.h"
+#include "cuda/gemm/kernels.h"
+#include "cuda/gemm/tensor_map.h"
 #include "cuda/gemm/warp_epilogue.cuh"
+#include "cuda/ptx/dependent_launch.cuh"
 
 namespace solkern::cuda {
 
 inline constexpr int kBlockRows = 128;
 using PairShape = cute::Shape<cute::_2, cute::_1, cute::_1>;
-using RowsStride = cute::Stride<int64_t, cute::_1, int64_t>;
 
-template <DType kType>
-using CutlassType =
-    std::conditional_t<kType == DType::bfloat16, cutlass::bfloat16_t, cutlass::half_t>;
+// Of a multiprocessor's 228 KB, this leaves room for a block that converts later weights, and for
+// what the system reserves for each block.
+inline constexpr int kMostSharedBytes = (228 - 3) * 1024 - ConvertParams::kSharedBytes;
 
-template <class Policy, class Tile, class Element, class Mma, class Copy, class SharedLayout>
-using CutlassMainLoop =
-    cutlass::gemm::collective::CollectiveMma<Policy, Tile, Element, RowsStride, Element, RowsStride,
-                                             Mma, Copy, SharedLayout, void, cute::identity, Copy,
-                                             SharedLayout, void, cute::identity>;
+template <class Epilogue>
+struct PairGemmParams {
+  TensorMap x;
+  TensorMap weights[sizeof(Epilogue::layers) / sizeof(Layer)];
+  GemmParams<Epilogue> gemm;
+};
+
+template <class Epilogue>
+MappedMatrix mapped_x(const GemmCall<Epilogue>& call) {
+  return {call.x, call.shape.rows, call.shape.inputs};
+}
+
+template <class Epilogue>
+MappedMatrix mapped_weight(const GemmCall<Epilogue>& call, int64_t layer) {
+  return {call.epilogue.layers[layer].weight, call.shape.outputs, call.shape.inputs};
+}
+
+// TMA permutes the weight's rows, which takes whole groups of them.
+template <class Epilogue>
+bool can_be_mapped(const GemmCall<Epilogue>& call) {
+  const GemmShape& shape = call.shape;
+  for (int64_t layer = 0; layer < shape.layers(); ++layer) {
+    if (!mapped_weight(call, layer).can_be_mapped()) return false;
+  }
+  return mapped_x(call).can_be_mapped() && shape.rows > 0 && shape.outputs > 0 &&
+         shape.outputs % (4 * Epilogue::kRun) == 0;
+}
+
+template <class Epilogue>
+PairGemmParams<Epilogue> pair_params(const GemmCall<Epilogue>& call, const GemmTiling& tiling) {
+  PairGemmParams<Epilogue> p{mapped_x(call).in_order(kBlockRows), {}, call.params(tiling)};
+  for (int64_t layer = 0; layer < std::ssize(p.weights); ++layer) {  // All are prefetched.
+    p.weights[layer] =
+        layer < call.shape.layers()
+            ? mapped_weight(call, layer).in_runs(tiling.tile.columns / 2, Epilogue::kRun)
+            : p.x;
+  }
+  return p;
+}
+
+inline int64_t blocks_of_pairs(const DeviceInfo& device, const GemmTiling& tiling) {
+  return 2 * std::min(tiling.tiles(), ceil_div(device.multiprocessors, 2));
+}
+
+// One slice of both operands, as TMA writes it: rows of 128 bytes, swizzled in groups of eight.
+template <int kWeightRows>
+struct alignas(1024) SwizzledStage {
+  uint16_t x[kBlockRows][kSlice];
+  uint16_t weight[kWeightRows][kSlice];
+};
+
+// Descriptors of operands in shared memory count in units of 16 bytes.
+inline constexpr int kDescriptorUnit = 16;
+inline constexpr int kUnitsInRowGroup = 8 * kSlice * sizeof(uint16_t) / kDescriptorUnit;
+
+// From the first stage's first input, to a stage's step of 16 inputs.
+template <class Stage>
+SOLKERN_DEVICE uint32_t descriptor_offset(uint32_t stage, int step) {
+  constexpr uint32_t kUnitsInStage = sizeof(Stage) / kDescriptorUnit;
+  constexpr uint32_t kUnitsInStep = kFragment * sizeof(uint16_t) / kDescriptorUnit;
+  return stage * kUnitsInStage + step * kUnitsInStep;
+}
+
+// The address is in the low word, so no carry is needed.
+SOLKERN_DEVICE uint64_t advanced(uint64_t descriptor, uint32_t offset) {
+  return descriptor >> 32 << 32 | (static_cast<uint32_t>(descriptor) + offset);
+}
 
 SOLKERN_DEVICE int rank_in_pair() { return static_cast<int>(blockIdx.x % 2); }
 

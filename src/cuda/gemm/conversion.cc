@@ -13,12 +13,16 @@ const Setting kLateConversionSetting("late_conversion", {"off", "on"}, Bits::sam
 
 constexpr int64_t kMostLayers = 11;
 constexpr int64_t kRowAlignment = 64;  // So that a slice of a row is one cache line.
+constexpr unsigned kAllRows = UINT32_MAX;
 
 Rows in_place(const Tensor& matrix) {
   return {static_cast<uint16_t*>(const_cast<void*>(matrix.data())), matrix.strides()[0], nullptr};
 }
 
-Norms one_group(float* largest) { return {largest, UINT32_MAX}; }
+Float32Layer float32_layer(const void* weight, int64_t stride, const Weights& sizes) {
+  return {static_cast<const float*>(weight), stride, nullptr, static_cast<int>(sizes.outputs),
+          static_cast<int>(sizes.inputs)};
+}
 
 }  // namespace
 
@@ -27,37 +31,58 @@ PackedLayout::PackedLayout(Arena& arena, DType dtype, const Extents& shape)
   weights.outputs = round_up(shape[0], kVector);
   weights.inputs = round_up(shape[1], kVector);
   const int64_t stride = round_up(weights.inputs, kRowAlignment);
-  weights.layer.weight = {arena.take<uint16_t>(weights.outputs, stride), stride,
-                          dtype == DType::float32 ? arena.take<float>(weights.outputs) : nullptr};
+  weights.layer.weight = {arena.take<uint16_t>(weights.outputs, stride), stride, nullptr};
+  if (dtype != DType::float32) return;
+  weights.layer.weight.scales = arena.take<float>(weights.outputs);
   weights.layer.weight_norm = norm;
+  exact = arena.take<float>(weights.outputs, weights.inputs);
+  weights.float32 = float32_layer(exact, weights.inputs, weights);
 }
 
-Conversion::Conversion(LaunchPlan& plan, DType dtype, int64_t norm_groups)
-    : plan_(plan), dtype_(dtype), is_scaled_(dtype == DType::float32) {
-  if (!is_scaled_) return;
-  const int64_t norms = norm_groups + 2 * kMostLayers;
-  next_norm_ = plan.take<float>(norms);
-  plan.zero(next_norm_, norms * static_cast<int64_t>(sizeof(float)));
+Conversion::Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words)
+    : plan_(plan), dtype_(dtype) {
+  if (!is_scaled()) return;
+  opening_.waits = ConvertParams::Waits::to_start;
+  opening_.word_count = zeroed_words + kMostLayers;
+  opening_.words_to_clear = next_zeroed_ = plan.take<uint32_t>(opening_.word_count);
+  batches_.front().waits = ConvertParams::Waits::to_raise_norms;
 }
 
 Activations Conversion::take(int64_t count, int64_t columns) {
   const int64_t stride = round_up(columns, kRowAlignment);
   return {.rows = {plan_.take<uint16_t>(count, stride), stride,
-                   is_scaled_ ? plan_.take<float>(count) : nullptr},
+                   is_scaled() ? plan_.take<float>(count) : nullptr},
           .norms = {},
           .count = count,
           .columns = round_up(columns, kVector)};
 }
 
+uint32_t* Conversion::take_zeroed(int64_t count) {
+  return std::exchange(next_zeroed_, next_zeroed_ + count);
+}
+
 Norms Conversion::take_norms(int64_t rows, int64_t rows_in_group) {
-  if (!is_scaled_ || rows == 0) return {};
-  return {std::exchange(next_norm_, next_norm_ + ceil_div(rows, rows_in_group)),
+  if (!is_scaled() || rows == 0) return {};
+  if (rows_in_group == 1) return {plan_.take<float>(rows), 1};
+  return {reinterpret_cast<float*>(take_zeroed(ceil_div(rows, rows_in_group))),
           static_cast<unsigned>(rows_in_group)};
 }
 
-Tensor Conversion::padded_weight(const Tensor& weight) {
-  return staged(plan_, weight,
-                {round_up(weight.shape()[0], kVector), round_up(weight.shape()[1], kVector)});
+Weights Conversion::add_weight(const Tensor& weight) {
+  Weights weights{};
+  weights.outputs = round_up(weight.shape()[0], kVector);
+  weights.inputs = round_up(weight.shape()[1], kVector);
+  const Tensor padded = staged(plan_, weight, {weights.outputs, weights.inputs});
+  if (!is_scaled()) {
+    weights.layer.weight = in_place(padded);
+    return weights;
+  }
+  const Norms norm = take_norms(weights.outputs, kAllRows);
+  weights.layer.weight = take(weights.outputs, weights.inputs).rows;
+  weights.layer.weight_norm = norm.largest;
+  weights.float32 = float32_layer(padded.data(), padded.strides()[0], weights);
+  add_job(padded, weights.layer.weight, norm);
+  return weights;
 }
 
 Weights Conversion::add(const Linear& linear) {
@@ -66,32 +91,24 @@ Weights Conversion::add(const Linear& linear) {
     Arena arena(packed->device_memory.get(), LaunchPlan::kAlignment);
     weights = PackedLayout(arena, packed->dtype, packed->shape).weights;
   } else {
-    const Tensor weight = padded_weight(std::get<Tensor>(linear.weight));
-    weights = {{}, weight.shape()[0], weight.shape()[1]};
-    if (is_scaled_) {
-      weights.layer.weight = take(weights.outputs, weights.inputs).rows;
-      weights.layer.weight_norm = next_norm_;
-      add_job(weight, weights.layer.weight, one_group(next_norm_++));
-    } else {
-      weights.layer.weight = in_place(weight);
-    }
+    weights = add_weight(std::get<Tensor>(linear.weight));
   }
 
   const Tensor bias =
-      is_scaled_ ? staged_as_float32(plan_, linear.bias) : staged(plan_, linear.bias);
+      is_scaled() ? staged_as_float32(plan_, linear.bias) : staged(plan_, linear.bias);
   weights.layer.bias = bias;
-  if (is_scaled_) {
-    weights.layer.bias_peak = next_norm_;
-    const Norms peak = one_group(next_norm_++);
-    if (bias) add_job(staged_matrix(plan_, bias), {}, peak);
+  if (is_scaled() && bias) {
+    const Norms peak = take_norms(1, 1);
+    weights.layer.bias_peak = peak.largest;
+    weights.float32.bias = static_cast<const float*>(bias.data());
+    add_job(staged_matrix(plan_, bias), {}, peak);
   }
   return weights;
 }
 
-Activations Conversion::add(const Tensor& tensor, int64_t rows_in_group) {
-  const Tensor matrix = staged_matrix(plan_, tensor);
+Activations Conversion::add(const Tensor& matrix, int64_t rows_in_group) {
   const int64_t count = matrix.shape()[0];
-  if (!is_scaled_) return {in_place(matrix), {}, count, matrix.shape()[1]};
+  if (!is_scaled()) return {in_place(matrix), {}, count, matrix.shape()[1]};
   Activations converted = take(count, matrix.shape()[1]);
   converted.norms = take_norms(count, rows_in_group);
   add_job(matrix, converted.rows, converted.norms);
@@ -99,36 +116,42 @@ Activations Conversion::add(const Tensor& tensor, int64_t rows_in_group) {
 }
 
 void Conversion::pack(const Tensor& weight, const PackedLayout& to) {
-  const Rows& rows = to.weights.layer.weight;
-  if (is_scaled_) {
-    plan_.zero(to.norm, sizeof(float));
-    add_job(padded_weight(weight), rows, one_group(to.norm));
-  } else {
-    copy(plan_, weight, {rows.data, dtype_, {to.weights.outputs, rows.stride}});
-  }
+  const Weights& weights = to.weights;
+  const Rows& rows = weights.layer.weight;
+  if (!is_scaled()) return copy(plan_, weight, {rows.data, dtype_, {weights.outputs, rows.stride}});
+  const MutableTensor exact(to.exact, dtype_, {weights.outputs, weights.inputs});
+  copy(plan_, weight, exact);
+  opening_.words_to_clear = reinterpret_cast<uint32_t*>(to.norm);
+  opening_.word_count = 1;
+  add_job(exact, rows, {to.norm, kAllRows});
 }
 
 void Conversion::add_job(const Tensor& matrix, const Rows& target, const Norms& norms) {
-  ConvertParams& batch = batches_.at(filling_);
+  static_assert(sizeof(ConvertParams::jobs) > kMostLayers * sizeof(ConvertParams::Job));
+  ConvertParams& batch = norms.rows_in_group == 1 ? opening_ : batches_.at(filling_);
+  const int64_t rows = matrix.shape()[0];
+  const int64_t columns = matrix.shape()[1];
   batch.jobs[batch.job_count++] = {.source = static_cast<const float*>(matrix.data()),
                                    .stride = matrix.strides()[0],
                                    .target = target,
                                    .norms = norms,
-                                   .first_row = batch.rows,
-                                   .columns = static_cast<int>(matrix.shape()[1])};
-  batch.rows += matrix.shape()[0];
+                                   .first_block = batch.blocks,
+                                   .rows = static_cast<int>(rows),
+                                   .columns = static_cast<int>(columns)};
+  batch.blocks += RowBlocks::count(rows, RowBlocks::is_long(columns));
 }
 
 void Conversion::end_batch() {
-  if (is_scaled_ && plan_.chains_launches() && plan_.choose(kLateConversionSetting, 1) == 1)
-    batches_.at(++filling_).overlaps = true;
+  if (is_scaled() && plan_.chains_launches() && plan_.choose(kLateConversionSetting, 1) == 1)
+    batches_.at(++filling_).waits = ConvertParams::Waits::to_end;
 }
 
 void Conversion::start_batch() {
-  static_assert(sizeof(ConvertParams::jobs) > 2 * kMostLayers * sizeof(ConvertParams::Job));
-  if (started_ > filling_) return;
+  if (!is_scaled() || started_ > filling_) return;
+  if (started_ == 0)
+    plan_.launch(convert_kernel(), std::max<int64_t>(opening_.blocks, 1), opening_);
   const ConvertParams& batch = batches_.at(started_++);
-  plan_.launch(convert_kernel(), ceil_div(batch.rows, kRowsInBlock), batch);
+  plan_.launch(convert_kernel(), batch.blocks, batch);
 }
 
 }  // namespace solkern::cuda

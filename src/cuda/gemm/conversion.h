@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/gemm/row_kernels.h"
+#include "cuda/gemm/convert_kernel.h"
 #include "cuda/runtime/launch_plan.h"
 #include "solkern/linear.h"
 
@@ -14,31 +14,31 @@ struct Activations {
   int64_t columns;
 };
 
-struct Weights {
-  Layer layer;
-  int64_t outputs;  // Multiples of 8.
-  int64_t inputs;
-};
-
-// How a PackedWeight's memory is divided.
+// How a PackedWeight's memory is divided. A float32 weight also keeps its exact values.
 struct PackedLayout {
   PackedLayout(Arena& arena, DType dtype, const Extents& shape);
 
   Weights weights{};
   float* norm;
+  float* exact = nullptr;
 };
 
 // Makes one call's tensors into operands. 16-bit ones are read in place. The float32 ones are
 // converted in batches, of one launch each. All must be added before the first is started.
+//
+// The largest norm of a matrix is raised from zero. So an opening launch clears those words, and
+// converts all that needs none; the first batch runs beside it.
 class Conversion {
  public:
-  // `norm_groups` is how many groups of rows will be given Norms, apart from the weights'.
-  Conversion(LaunchPlan& plan, DType dtype, int64_t norm_groups);
+  // `zeroed_words` is for take_zeroed, and for the groups of take_norms that have several rows.
+  Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words);
 
-  DType operand_dtype() const { return is_scaled_ ? DType::float16 : dtype_; }
+  bool is_scaled() const { return dtype_ == DType::float32; }
+  DType operand_dtype() const { return is_scaled() ? DType::float16 : dtype_; }
 
   Weights add(const Linear& linear);
-  Activations add(const Tensor& tensor, int64_t rows_in_group);
+  // The matrix has aligned rows.
+  Activations add(const Tensor& matrix, int64_t rows_in_group);
   void pack(const Tensor& weight, const PackedLayout& to);
   // Where launches can overlap, what is added from now on is a batch of its own.
   void end_batch();
@@ -50,15 +50,17 @@ class Conversion {
   // Room for rows that a kernel will write.
   Activations take(int64_t count, int64_t columns);
   Norms take_norms(int64_t rows, int64_t rows_in_group);
+  // Words that are zero once the first batch has started.
+  uint32_t* take_zeroed(int64_t count);
 
  private:
-  Tensor padded_weight(const Tensor& weight);
+  Weights add_weight(const Tensor& weight);
   void add_job(const Tensor& matrix, const Rows& target, const Norms& norms);
 
   LaunchPlan& plan_;
   DType dtype_;
-  bool is_scaled_;
-  float* next_norm_ = nullptr;
+  uint32_t* next_zeroed_ = nullptr;
+  ConvertParams opening_{};
   std::array<ConvertParams, 3> batches_{};
   size_t filling_ = 0;
   size_t started_ = 0;

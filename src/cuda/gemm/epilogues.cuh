@@ -1,57 +1,86 @@
 // What becomes of a product's sums. An epilogue sees runs of kRun neighbouring columns of one row,
-// and knows nothing of how a main loop holds them. What depends only on the row, or only on the
-// columns, it prepares in steps of their own, so that a main loop can reuse either. Reading a run's
-// other inputs is a step too, so that several reads can be on their way.
+// and knows nothing of how a main loop holds them. Its steps are apart, so that a main loop can
+// take the first early and have several reads on their way:
 //
-//   Row row(int row);                  Columns columns(int first);
-//   Input input(Row, int first);       void finish(Row, Columns, Input, runs[kJoined]);
+//   RowTerms row_terms(GemmParams, layer, row, is_first);   Once for each row of a tile.
+//   void read(inputs[], element_of);                        What else the runs need from memory.
+//   void finish(Element, RowTerms, Input, outputs[kJoined]);
 #pragma once
 
 #include "cuda/gemm/gemm.h"
 #include "cuda/gemm/scales.cuh"
 #include "cuda/tile/activations.cuh"
+#include "cuda/tile/load_runs.cuh"
 
 namespace solkern::cuda {
 
-// Undoes the operands' scales, and adds the bias.
-template <int kRun>
-class LayerColumns {
- public:
-  SOLKERN_DEVICE LayerColumns(const Layer& layer, int first)
-      : scales_(layer.weight.scales != nullptr
-                    ? Run<kRun>::load(layer.weight.scales, DType::float32, first)
-                    : Run<kRun>::all(1)),
-        biases_(Run<kRun>::load_or(0, layer.bias, first)) {}
-
-  SOLKERN_DEVICE Run<kRun> outputs(const Run<kRun>& sums, float row_scale) const {
-    return map(
-        [&](float sum, float scale, float bias) { return fmaf(sum * row_scale, scale, bias); },
-        sums, scales_, biases_);
-  }
-
- private:
-  Run<kRun> scales_;
-  Run<kRun> biases_;
+struct Element {
+  int row;
+  int column;
 };
 
-// A row that becomes another kernel's operand.
-struct OperandRow {
-  template <class Bound>
-  static SOLKERN_DEVICE OperandRow make(const Rows& x, int row, Bound bound) {
-    return {row, scale_of(x, row), Scale(x.scales != nullptr ? bound() : 0x1p14F)};
-  }
-
-  template <DType kType>
-  SOLKERN_DEVICE void store(const Run<kVector>& run, const Rows& target, int64_t offset,
-                            bool is_first) const {
-    map([&](float value) { return value * target_scale.factor(); }, run)
-        .store(target.data, kType, offset);
-    if (is_first && target.scales != nullptr) target.scales[index] = target_scale.inverse();
-  }
-
-  int index;
+struct alignas(8) RowTerms {
   float x_scale;
-  Scale target_scale;
+  float target_factor;
+};
+
+// Undoes the operands' scales, and adds the bias.
+template <int kRun>
+SOLKERN_DEVICE Run<kRun> layer_outputs(const Run<kRun>& sums, float x_scale,
+                                       const Run<kRun>& weight_scales, const Run<kRun>& biases) {
+  return map([&](float sum, float scale, float bias) { return fmaf(sum * x_scale, scale, bias); },
+             sums, weight_scales, biases);
+}
+
+SOLKERN_DEVICE Run<4> weight_scales(const Layer& layer, int first) {
+  return layer.weight.scales != nullptr ? Run<4>::load(layer.weight.scales, DType::float32, first)
+                                        : Run<4>::all(1);
+}
+
+template <int kRun>
+SOLKERN_DEVICE Run<kRun> gated(const Run<kRun>& gate, const Run<kRun>& up, Activation activation) {
+  return map([](float a, float b) { return a * b; }, activate(gate, activation), up);
+}
+
+// For a row that becomes another kernel's operand. Its first tile stores its scale.
+template <class Bound>
+SOLKERN_DEVICE RowTerms operand_row_terms(const Rows& x, const Rows& target, int row, bool is_first,
+                                          Bound bound) {
+  if (x.scales == nullptr) return {1, 1};
+  const float x_scale = x.scales[row];
+  const Scale scale(bound());
+  if (is_first) target.scales[row] = scale.inverse();
+  return {x_scale, scale.factor()};
+}
+
+SOLKERN_DEVICE RowTerms row_terms(const GemmParams<Projection>& p, int layer, int row,
+                                  bool is_first) {
+  const Projection& own = p.epilogue;
+  return operand_row_terms(p.x, own.targets[layer], row, is_first, [&] {
+    return output_bound(own.layers[layer], norm_of(own.input_norms, row));
+  });
+}
+
+SOLKERN_DEVICE RowTerms row_terms(const GemmParams<Gated>& p, int, int row, bool is_first) {
+  const Gated& own = p.epilogue;
+  return operand_row_terms(p.x, own.target, row, is_first, [&] {
+    return gated_bound(own.layers[0], own.layers[1], norm_of(own.input_norms, row));
+  });
+}
+
+SOLKERN_DEVICE RowTerms row_terms(const GemmParams<Residual>& p, int, int row, bool) {
+  return {scale_of(p.x, row), 1};
+}
+
+template <DType kType>
+SOLKERN_DEVICE void store_operand(const Run<kVector>& run, const RowTerms& row, uint16_t* to) {
+  map([&](float value) { return value * row.target_factor; }, run).store(to, kType, 0);
+}
+
+struct WithoutInputs {
+  struct Input {};
+  template <int kCount, class ElementOf>
+  SOLKERN_DEVICE void read(Input (&)[kCount], ElementOf) const {}
 };
 
 // `layer` is the first of the epilogue's layers that this tile uses.
@@ -59,100 +88,55 @@ template <class Epilogue, DType kType>
 struct EpilogueSteps;
 
 template <DType kType>
-struct EpilogueSteps<Projection, kType> {
-  static constexpr int kRun = Projection::kRun;
-  struct Input {};
-  using Row = OperandRow;
-  struct Columns {
-    int first;
-    LayerColumns<kRun> layer;
-  };
+struct EpilogueSteps<Projection, kType> : WithoutInputs {
+  SOLKERN_DEVICE EpilogueSteps(const Projection& epilogue, int layer)
+      : target(epilogue.targets[layer]) {}
 
-  SOLKERN_DEVICE Row row(int index) const {
-    return Row::make(x, index, [&] {
-      return output_bound(epilogue.layers[layer], epilogue.input_norms, index);
-    });
-  }
-  SOLKERN_DEVICE Columns columns(int first) const {
-    return {first, {epilogue.layers[layer], first}};
-  }
-  SOLKERN_DEVICE Input input(const Row&, int) const { return {}; }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, Input,
-                             const Run<kRun> (&sums)[1]) const {
-    const Rows& target = epilogue.targets[layer];
-    row.store<kType>(at.layer.outputs(sums[0], row.x_scale), target,
-                     at.first / kVector * target.stride + int64_t{row.index} * kVector,
-                     at.first == 0);
+  SOLKERN_DEVICE void finish(Element at, const RowTerms& row, Input,
+                             const Run<kVector> (&outputs)[1]) const {
+    store_operand<kType>(outputs[0], row,
+                         target.data + static_cast<unsigned>(at.column) / kVector * target.stride +
+                             int64_t{at.row} * kVector);
   }
 
-  const Rows& x;
-  const Projection& epilogue;
-  int layer;
+  Rows target;
 };
 
 template <DType kType>
-struct EpilogueSteps<Gated, kType> {
-  static constexpr int kRun = Gated::kRun;
-  struct Input {};
-  using Row = OperandRow;
-  struct Columns {
-    int first;
-    LayerColumns<kRun> gate;
-    LayerColumns<kRun> up;
-  };
+struct EpilogueSteps<Gated, kType> : WithoutInputs {
+  SOLKERN_DEVICE EpilogueSteps(const Gated& own, int) : epilogue(own) {}
 
-  // No activation is larger than its argument.
-  SOLKERN_DEVICE Row row(int index) const {
-    return Row::make(x, index, [&] {
-      return output_bound(epilogue.layers[0], epilogue.input_norms, index) *
-             output_bound(epilogue.layers[1], epilogue.input_norms, index);
-    });
-  }
-  SOLKERN_DEVICE Columns columns(int first) const {
-    return {first, {epilogue.layers[0], first}, {epilogue.layers[1], first}};
-  }
-  SOLKERN_DEVICE Input input(const Row&, int) const { return {}; }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, Input,
-                             const Run<kRun> (&sums)[2]) const {
-    const Run<kRun> hidden =
-        map([](float gate, float up) { return gate * up; },
-            activate(at.gate.outputs(sums[0], row.x_scale), epilogue.activation),
-            at.up.outputs(sums[1], row.x_scale));
-    row.store<kType>(hidden, epilogue.target, row.index * epilogue.target.stride + at.first,
-                     at.first == 0);
+  SOLKERN_DEVICE void finish(Element at, const RowTerms& row, Input,
+                             const Run<kVector> (&outputs)[2]) const {
+    const Rows& target = epilogue.target;
+    store_operand<kType>(gated(outputs[0], outputs[1], epilogue.activation), row,
+                         target.data + at.row * target.stride + at.column);
   }
 
-  const Rows& x;
   const Gated& epilogue;
-  int layer;
 };
 
 template <DType kType>
 struct EpilogueSteps<Residual, kType> {
-  static constexpr int kRun = Residual::kRun;
-  using Input = Run<kRun>;
-  struct Row {
-    int index;
-    float x_scale;
-  };
-  struct Columns {
-    int first;
-    LayerColumns<kRun> layer;
-  };
+  using Input = Run<Residual::kRun>;
 
-  SOLKERN_DEVICE Row row(int index) const { return {index, scale_of(x, index)}; }
-  SOLKERN_DEVICE Columns columns(int first) const { return {first, {epilogue.layers[0], first}}; }
-  SOLKERN_DEVICE Input input(const Row& row, int first) const {
+  SOLKERN_DEVICE EpilogueSteps(const Residual& own, int) : epilogue(own) {}
+
+  template <int kCount, class ElementOf>
+  SOLKERN_DEVICE void read(Input (&inputs)[kCount], ElementOf element_of) const {
     const View<2>& residual = epilogue.residual;
-    if (residual.data == nullptr) return Input::all(0);
-    return Input::load(residual.data, dtype_of(residual), offset_of(residual, row.index) + first);
+    const auto offset = [&](int i) {
+      const Element at = element_of(i);
+      return offset_of(residual, at.row) + at.column;
+    };
+    load_runs_or(0, inputs, residual.data, dtype_of(residual), offset, [](int) { return true; });
   }
-  SOLKERN_DEVICE void finish(const Row& row, const Columns& at, const Input& residual,
-                             const Run<kRun> (&sums)[1]) const {
-    const Run<kRun> y = map([](float a, float b) { return a + b; },
-                            at.layer.outputs(sums[0], row.x_scale), residual);
-    y.store(epilogue.target.data, dtype_of(epilogue.target),
-            offset_of(epilogue.target, row.index) + at.first);
+
+  SOLKERN_DEVICE void finish(Element at, const RowTerms&, const Input& residual,
+                             const Input (&outputs)[1]) const {
+    const View<2>& target = epilogue.target;
+    map([](float a, float b) { return a + b; }, outputs[0], residual)
+        .store(target.data, dtype_of(target), offset_of(target, at.row) + at.column);
   }
 
   // Tells the compiler that the other 16-bit type cannot come.
@@ -160,9 +144,7 @@ struct EpilogueSteps<Residual, kType> {
     return view.dtype == DType::float32 ? DType::float32 : kType;
   }
 
-  const Rows& x;
   const Residual& epilogue;
-  int layer;
 };
 
 }  // namespace solkern::cuda

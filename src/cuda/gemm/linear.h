@@ -4,6 +4,7 @@
 #include <span>
 
 #include "cuda/gemm/conversion.h"
+#include "cuda/gemm/gemm.h"
 
 namespace solkern::cuda {
 
@@ -18,8 +19,11 @@ class LinearLayers {
   Activations gate(const Activations& x, const Weights& gate, const Weights& up,
                    Activation activation) const;
   // target = layer(x) + residual, for matrices with aligned rows. The residual may be absent.
-  void add(const Activations& x, const Weights& layer, const Tensor& residual,
-           const Tensor& target) const;
+  // If the inputs are split, the target is only written when the result is joined: by join(), or by
+  // the next kernel that reads the target. The result's workspace must be kept until then.
+  [[nodiscard]] SplitSums add(const Activations& x, const Weights& layer, const Tensor& residual,
+                              const Tensor& target) const;
+  void join(const SplitSums& unjoined) const;
 
  private:
   LaunchPlan& plan_;

@@ -2,7 +2,8 @@
 //
 // For float32 tensors they are float16, with a power of two for each row that keeps it in range.
 // A row that comes from memory is scaled by its largest element. A row that an epilogue writes
-// cannot be, so its scale comes from a bound: |x·w + b| ≤ ‖x‖·‖w‖ + |b|.
+// cannot be, so its scale comes from a bound: |x·w + b| ≤ ‖x‖·‖w‖ + |b|. What lies far below a
+// row's scale underflows, and scales.cuh says how much that can matter.
 #pragma once
 
 #include "cuda/runtime/kernel.h"
@@ -15,11 +16,11 @@ struct Rows {
   float* scales;  // What each row must be multiplied by. Null for 16-bit tensors.
 };
 
-// The largest L2 norm in each group of rows, which kernels raise from 0. Rows that are not finite
-// do not count. Null for 16-bit tensors.
+// The largest L2 norm in each group of rows. A row that is not finite has NaN if it is a group by
+// itself, and otherwise does not count. Null for 16-bit tensors.
 struct Norms {
   float* largest;
-  unsigned rows_in_group;
+  unsigned rows_in_group;  // With more than one, kernels raise `largest` from 0.
 };
 
 // Both widths of the weight are multiples of 8.
@@ -27,7 +28,23 @@ struct Layer {
   Rows weight;
   View<1> bias;
   const float* weight_norm;  // The largest of any row.
-  const float* bias_peak;
+  const float* bias_peak;    // Null without a bias.
+};
+
+// A float32 layer as it came, padded with zeros to multiples of 8.
+struct Float32Layer {
+  const float* weight;
+  int64_t stride;
+  const float* bias;
+  int outputs;
+  int inputs;
+};
+
+struct Weights {
+  Layer layer;
+  int64_t outputs;  // Multiples of 8.
+  int64_t inputs;
+  Float32Layer float32;  // Empty for 16-bit tensors.
 };
 
 }  // namespace solkern::cuda

@@ -5,6 +5,7 @@
 // half are the gate's if there is one.
 #pragma once
 
+#include "cuda/gemm/kernels.h"
 #include "cuda/gemm/warp_epilogue.cuh"
 #include "cuda/ptx/cp_async.cuh"
 #include "cuda/ptx/dependent_launch.cuh"
@@ -12,13 +13,9 @@
 
 namespace solkern::cuda {
 
-template <DType kType, size_t kTileIndex, class Epilogue>
+template <DType kType, int kRows, int kColumns, int kStages, class Epilogue>
 class Gemm {
-  static constexpr GemmTile kTile = kGemmTiles[kTileIndex];
-  static constexpr int kRows = kTile.rows;
-  static constexpr int kColumns = kTile.columns;
   static constexpr int kWarpRows = kRows == 64 ? 16 : 64;
-  static constexpr int kStages = kTile.stages;
   static constexpr int kWarpColumns = 64;
   static constexpr int kJoined = Epilogue::kJoined;
   static constexpr int kOutputs = kColumns / kJoined;
@@ -39,7 +36,7 @@ class Gemm {
   };
   struct Shared {
     Stage stages[kStages];
-    typename Finish::Shared finish[kWarps];
+    TileTerms<Epilogue, kRows, kOutputs> terms;
   };
 
   SOLKERN_DEVICE explicit Gemm(const GemmParams<Epilogue>& p)
@@ -47,6 +44,7 @@ class Gemm {
 
   SOLKERN_DEVICE void multiply() {
     for (int slice = 0; slice < kStages - 1; ++slice) fetch(slice, slice);
+    shared_memory<Shared>().terms.template prepare<kThreads>(p_, corner(), thread_index());
     int reading = 0;
     int writing = kStages - 1;
     Fragments fragments[2];
@@ -71,9 +69,8 @@ class Gemm {
   }
 
   SOLKERN_DEVICE void finish() const {
-    const Finish finish(p_, place_, place_.row_tile * kRows + warp_row(),
-                        place_.column_tile * kOutputs + warp_column() / kJoined,
-                        shared_memory<Shared>().finish[warp_index()]);
+    const Finish finish(p_, corner(), shared_memory<Shared>().terms, warp_row(),
+                        warp_column() / kJoined);
     finish([&](int joined, int first) {
       typename Finish::Group group;
       group.for_each([&](float& sum, Place at) {
@@ -88,6 +85,10 @@ class Gemm {
     Operand<kWarpRows, kFragment> x;
     Operand<kWarpColumns, kFragment> weight;
   };
+
+  SOLKERN_DEVICE Corner corner() const {
+    return {place_, place_.row_tile * kRows, place_.column_tile * kOutputs};
+  }
 
   static SOLKERN_DEVICE int warp_row() { return warp_index() % (kRows / kWarpRows) * kWarpRows; }
   static SOLKERN_DEVICE int warp_column() {
@@ -141,22 +142,43 @@ class Gemm {
   Accumulator<kWarpRows, kWarpColumns> sums_;
 };
 
-template <DType kType, size_t kTile, class Epilogue>
-__global__ void __launch_bounds__((Gemm<kType, kTile, Epilogue>::kThreads), 1)
+template <class Tile, class Epilogue>
+__global__ void __launch_bounds__(Tile::kThreads, 1)
     gemm(const __grid_constant__ GemmParams<Epilogue> p) {
   follow_earlier_launch();
-  Gemm<kType, kTile, Epilogue> tile(p);
+  Tile tile(p);
   tile.multiply();
   tile.finish();
 }
 
+template <int kRows, int kColumns, int kStages, class Epilogue>
+struct MmaSyncKernel {
+  static constexpr GemmTile kTile = {
+      .rows = kRows, .columns = kColumns, .blocks = 1, .sums_in_cycle = 16};
+
+  static Kernel<GemmParams<Epilogue>> kernel(DType dtype) {
+    return for_16_bit_type(dtype, []<DType kType>() {
+      using Tile = Gemm<kType, kRows, kColumns, kStages, Epilogue>;
+      return Kernel<GemmParams<Epilogue>>{gemm<Tile, Epilogue>, Tile::kThreads,
+                                          sizeof(typename Tile::Shared)};
+    });
+  }
+
+  static bool serves(const DeviceInfo& device, const GemmCall<Epilogue>& call) {
+    return device.blocks_that_fit(kernel(call.dtype).shared_bytes) > 0;
+  }
+
+  static void launch(const LaunchPlan& plan, const GemmCall<Epilogue>& call,
+                     const GemmTiling& tiling) {
+    plan.launch(kernel(call.dtype), tiling.tiles(), call.params(tiling));
+  }
+};
+
 template <class Epilogue>
-Kernel<GemmParams<Epilogue>> gemm_sm80_kernel(DType dtype, size_t tile) {
-  return for_type_and_tile<MainLoop::mma_sync>(dtype, tile, []<DType kType, size_t kTile>() {
-    using G = Gemm<kType, kTile, Epilogue>;
-    return Kernel<GemmParams<Epilogue>>{gemm<kType, kTile, Epilogue>, G::kThreads,
-                                        sizeof(typename G::Shared)};
-  });
+auto register_mma_sync(GemmKernels<Epilogue>& set) {
+  return std::array{register_gemm<MmaSyncKernel<64, 64, 4, Epilogue>>(set, "64x64"),
+                    register_gemm<MmaSyncKernel<128, 128, 3, Epilogue>>(set, "128x128"),
+                    register_gemm<MmaSyncKernel<128, 256, 3, Epilogue>>(set, "128x256")};
 }
 
 }  // namespace solkern::cuda

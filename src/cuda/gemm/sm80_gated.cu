@@ -1,7 +1,9 @@
 #include "cuda/gemm/sm80.cuh"
 
 namespace solkern::cuda {
+namespace {
 
-template Kernel<GemmParams<Gated>> gemm_sm80_kernel(DType, size_t);
+const auto kGated = register_mma_sync(gated_kernels);
 
+}  // namespace
 }  // namespace solkern::cuda

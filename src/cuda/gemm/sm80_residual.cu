@@ -1,7 +1,9 @@
 #include "cuda/gemm/sm80.cuh"
 
 namespace solkern::cuda {
+namespace {
 
-template Kernel<GemmParams<Residual>> gemm_sm80_kernel(DType, size_t);
+const auto kResidual = register_mma_sync(residual_kernels);
 
+}  // namespace
 }  // namespace solkern::cuda

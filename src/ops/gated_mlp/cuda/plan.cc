@@ -1,7 +1,8 @@
 // The gated product, and then the product with `down`, which is converted during the first. The
-// gate's and the up's own outputs are never stored.
+// gate's and the up's own outputs are never stored. A float32 call ends with its guard.
 #include "cuda/gemm/linear.h"
 #include "cuda/runtime/staging.h"
+#include "ops/gated_mlp/cuda/guard.h"
 #include "ops/gated_mlp/params.h"
 #include "ops/run_on_cuda.h"
 
@@ -13,10 +14,11 @@ using namespace cuda;
 void launch(LaunchPlan& plan, const GatedMlpParams& params) {
   if (params.tokens == 0) return;
   const GatedMlpArgs& args = params.args;
-  Conversion conversion(plan, args.x.dtype(), params.tokens);
+  Conversion conversion(plan, args.x.dtype(), 0);
   const Weights gate = conversion.add(args.gate);
   const Weights up = conversion.add(args.up);
-  const Activations x = conversion.add(args.x, 1);
+  const Tensor matrix = staged_matrix(plan, args.x);
+  const Activations x = conversion.add(matrix, 1);
   conversion.end_batch();
   const Weights down = conversion.add(args.down);
 
@@ -25,7 +27,24 @@ void launch(LaunchPlan& plan, const GatedMlpParams& params) {
   const Activations hidden = linear.gate(x, gate, up, args.activation);
   conversion.start_batch();
   const StagedOutput output = StagedOutput::matrix(plan, args.output);
-  linear.add(hidden, down, {}, output.view());
+  const SplitSums unjoined = linear.add(hidden, down, {}, output.view());
+  if (conversion.is_scaled()) {
+    const FeedForwardGuard guard{
+        .unjoined = unjoined,
+        .gate = gate,
+        .up = up,
+        .down = down,
+        .activation = args.activation,
+        .input_norms = x.norms.largest,
+        .x = matrix,
+        .residual = {},
+        .output = output.view(),
+        .rows = static_cast<int>(x.count),
+        .rows_in_block = rows_in_guard_block(x.count, unjoined, plan.device().multiprocessors)};
+    plan.launch(mlp_guard_kernel(), guard.blocks(), guard);
+  } else {
+    linear.join(unjoined);
+  }
   output.finish(plan);
 }
 

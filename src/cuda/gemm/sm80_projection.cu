@@ -1,7 +1,0 @@
-#include "cuda/gemm/sm80.cuh"
-
-namespace solkern::cuda {
-
-template Kernel<GemmParams<Projection>> gemm_sm80_kernel(DType, size_t);
-
-}  // namespace solkern::cuda
