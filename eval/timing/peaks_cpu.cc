@@ -29,7 +29,7 @@ double repeat(double depth, Step step) {
 
 template <class Format>
 double multiply() {
-  return repeat<kTallRows>(Format::kDepth, [](auto& tile, Vector factor) SOLKERN_INLINE_LAMBDA {
+  return repeat<kTileRows>(Format::kDepth, [](auto& tile, Vector factor) SOLKERN_INLINE_LAMBDA {
     tile.for_each([=](int, int64_t, Vector& sum)
                       SOLKERN_INLINE_LAMBDA { Format::multiply_add(sum, factor, sum); });
   });

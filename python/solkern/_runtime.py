@@ -20,7 +20,7 @@ def release_workspace() -> None:
 def set_tuning_table(path: str | os.PathLike[str] | None) -> None:
     """Makes later CUDA calls use a table from `solkern tune`, or with None the built-in choices.
 
-    A file that is no table is a ValueError at once. A table for another card is a ValueError at
+    A file that is no table is a ValueError at once. A table for another GPU is a ValueError at
     each call on that GPU.
     """
     _core.set_tuning_table("" if path is None else os.path.abspath(path))

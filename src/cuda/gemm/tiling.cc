@@ -32,7 +32,7 @@ struct SplitOptions {
   int64_t least_cycles;
 };
 
-// Splits must differ from each other, and only serve to fill the card a few times.
+// Splits must differ from each other, and only serve to fill the GPU a few times.
 SplitOptions split_options(const DeviceInfo& device, const GemmShape& shape, const GemmTile& tile) {
   SplitOptions options{1, 0, cycles_of(device, shape, {shape, tile, 1})};
   for (size_t option = 1; option < kSplits.size() && shape.can_split; ++option) {

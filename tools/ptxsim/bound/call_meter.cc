@@ -13,7 +13,7 @@ LaunchMeter CallMeter::meter_for(const Grid& grid) const {
   return {device_.rates, grid.clusters(), clusters_to_run(grid)};
 }
 
-// An input comes from the card's memory once in a call. Whatever else is read or written may be in
+// An input comes from the GPU's memory once in a call. Whatever else is read or written may be in
 // L2, as far as it fits.
 double CallMeter::memory_bytes(const Grid& grid) {
   const double scale =
@@ -79,7 +79,7 @@ void CallMeter::add(const Grid& grid, std::string kernel, std::optional<int> reg
                        .ptx_issue_us = meter.issue_us(device_.multiprocessors)});
 }
 
-// Launches that run side by side still share the card's memory.
+// Launches that run side by side still share the GPU's memory.
 Bound CallMeter::bound() const {
   return {Rates::kFirstLaunchUs + std::max(longest_chain_us_, memory_us_), launches_};
 }

@@ -39,7 +39,7 @@ class LaunchMeter {
   void note_global(Warp& warp, uint64_t address, int64_t bytes, Access access);
   void retire(Cluster& cluster);
 
-  // All but the card's memory, which also depends on the launches before.
+  // All but the GPU's memory, which also depends on the launches before.
   std::vector<UnitBound> units(int64_t multiprocessors) const;
   double issue_us(int64_t multiprocessors) const;
   int64_t instructions() const { return instructions_; }

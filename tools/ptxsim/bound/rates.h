@@ -2,14 +2,14 @@
 
 namespace ptxsim {
 
-// What a real card does at best. H100's and B200's are measured or reported under load, and the
+// What a real GPU does at best. H100's and B200's are measured or reported under load, and the
 // others' follow from NVIDIA's data sheets.
 struct Rates {
   static constexpr int kSchedulers = 4;  // Each issues one instruction in a clock.
   static constexpr double kFirstLaunchUs = 2.2;
 
   double megahertz;
-  double memory_bytes_per_us;  // For the whole card. The rest are for a clock of a multiprocessor.
+  double memory_bytes_per_us;  // For the whole GPU. The rest are for a clock of a multiprocessor.
   double mma_sync_flops;
   double async_product_flops;  // wgmma or tcgen05
   double l2_bytes;

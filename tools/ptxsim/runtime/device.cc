@@ -51,7 +51,7 @@ int64_t Device::resident_blocks(int64_t threads, int64_t shared_bytes) const {
                    shared_in_multiprocessor / (shared_bytes + kSharedReservedForBlock)});
 }
 
-// A real card's groups depend on which multiprocessors were fused off. Here the pairs of them
+// A real GPU's groups depend on which multiprocessors were fused off. Here the pairs of them
 // (TPCs) are spread evenly over the fewest groups, which is the kindest case.
 int64_t Device::resident_clusters(int64_t threads, int64_t shared_bytes,
                                   int64_t blocks_in_cluster) const {

@@ -1,4 +1,4 @@
-// The scan for blocks of 32 value columns, which fills the card when there are few heads.
+// The scan for blocks of 32 value columns, which fills the GPU when there are few heads.
 // chunk_steps.cuh has the formulas.
 //
 // Two warps share each 16 columns, so that a block uses all four tensor cores. The state warp keeps
