@@ -17,16 +17,16 @@ Paths operator+(Paths first, const Paths& second) {
   return first;
 }
 
-// What a problem's solution compiles. The evaluator allows little time for that, so it leaves out
-// the kernels that the problem never launches.
+// What a problem's solution compiles. The evaluator allows little time for that, so it has only the
+// problem's own op and dtype.
 struct Selection {
   Selection(const eval::Problem& problem, const Target& target)
       : sources(sources_for(problem.name, target.capability)),
         is_bfloat16(problem.inputs.front().dtype == DType::bfloat16),
         has_gemm(has_folder("cuda/gemm/")) {
-    std::erase_if(sources, [&](const std::string& path) {
-      return path.ends_with(is_bfloat16 ? "_float16.cu" : "_bfloat16.cu");
-    });
+    // The host code is one file, in which an op's plan must come before the op that calls it.
+    std::stable_partition(sources.begin(), sources.end(),
+                          [](const std::string& path) { return !path.ends_with("/op.cc"); });
   }
 
   bool has_folder(std::string_view folder) const {

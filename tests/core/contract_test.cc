@@ -129,7 +129,8 @@ TEST_P(Contract, TheWorkspaceGrowsAtMostLinearlyWithTokens) {
       }
       return workspace_size(context_, problem, sizes);
     };
-    EXPECT_LE(workspace(300), 10 * workspace(30)) << problem.name;
+    // Both are past the lengths from which long sums take workspace of their own.
+    EXPECT_LE(workspace(1000), 10 * workspace(100)) << problem.name;
   }
 }
 

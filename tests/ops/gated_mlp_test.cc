@@ -35,17 +35,21 @@ class GatedMlp : public OpTest {
 
   void run(const GatedMlpArgs& args) { OpTest::run(gated_mlp, gated_mlp_workspace_size, args); }
 
-  // With the weights as they are, and packed.
-  void expect_right(const GatedMlpArgs& args, const NumberFormat& format) {
+  // With the weights as they are, and packed. `amplification` is how much the formula itself
+  // magnifies an operand's rounding in the worst row.
+  void expect_right(const GatedMlpArgs& args, const NumberFormat& format,
+                    double amplification = 1) {
     SCOPED_TRACE(testing::Message() << format << " x " << to_string(args.x.shape()) << " down "
                                     << to_string(weight_of(args.down).shape()));
     const reference::Array expected =
         reference::gated_mlp(args, reference::consecutive(0, row_count(args.x)));
-    run(args);
-    EXPECT_TRUE(is_close(args.output, expected, format.bound));
-    fill(args.output, kNaN);
-    run(packed(args));
-    EXPECT_TRUE(is_close(args.output, expected, format.bound)) << "packed";
+    for (const bool packs : {false, true}) {
+      SCOPED_TRACE(packs ? "packed" : "plain");
+      fill(args.output, kNaN);
+      run(packs ? packed(args) : args);
+      EXPECT_TRUE(is_close(args.output, expected, amplification * format.bound));
+      EXPECT_TRUE(is_close_as_a_whole(args.output, expected, format.bound));
+    }
   }
 };
 
@@ -241,7 +245,8 @@ TEST_P(GatedMlp, IsAccurateWherePeaksOfInputsAndWeightsMissEachOther) {
     const GatedMlpArgs args = make(kHigh, {.tokens = 12});
     fill(only(args.x, 1, 0), peak);
     for (const Linear& layer : {args.gate, args.up}) fill(only(weight_of(layer), 1, 2), peak / 16);
-    expect_right(args, kHigh);
+    // Where all gates are far below zero, SiLU turns their absolute error into a relative one.
+    expect_right(args, kHigh, is_on_cuda() ? 2 : 1);
   }
 }
 
@@ -279,7 +284,8 @@ TEST_P(GatedMlp, ReadsAndWritesAnyStrides) {
   args.x = repeated(tensor(DType::float32, {2, 3, 4, 256}), 1).transposed(0, 2);
   args.up = {repeated(weight_of(args.up), 0), repeated(args.up.bias, 0)};
   args.output = output(DType::float32, {4, 3, 2, 64});
-  expect_right(args, kHigh);
+  // All of a row's `up` is one dot product, which may cancel.
+  expect_right(args, kHigh, is_on_cuda() ? 2 : 1);
 }
 
 TEST_P(GatedMlp, KeepsNaNInItsOwnRow) {

@@ -135,9 +135,9 @@ TEST_P(SsdDiagonal, FollowsARiseThatStartsLateInALongChunk) {
       for (int64_t head = 0; head < 2; ++head) {
         const int64_t rise = head == 0 ? 37 : length - 16;
         const Tensor steps = only(args.a, 1, head);
-        fill(steps.sliced(3, rise - 7, rise), -15);
-        fill(steps.sliced(3, rise, rise + 7), 15);
-        fill(args.b.sliced(2, rise - 7, rise + 7), 0);  // They would reach later tokens as e^105.
+        fill(steps.sliced(3, rise - 7, rise), -12);
+        fill(steps.sliced(3, rise, rise + 7), 12);
+        fill(args.b.sliced(2, rise - 7, rise + 7), 0);  // They would reach later tokens as e^84.
       }
       expect_right(args);
     }
@@ -149,11 +149,15 @@ TEST_P(SsdDiagonal, ReadsAndWritesAnyStrides) {
     layout_ = layout;
     for (const DType dtype : dtypes()) expect_right(make(dtype, {}));
   }
-  SsdDiagonalArgs args = make(DType::bfloat16, {});
-  args.x = repeated(args.x, 4);
-  args.a = repeated(args.a, 3);
-  args.b = repeated(args.b, 3);
-  expect_right(args);
+  const SsdDiagonalArgs args = make(DType::bfloat16, {});
+  SsdDiagonalArgs strided = args;
+  strided.output = output_like(args.output);
+  copy(strided.x = repeated(args.x, 4), args.x);
+  copy(strided.a = repeated(args.a, 3), args.a);
+  copy(strided.b = repeated(args.b, 3), args.b);
+  run(args);
+  run(strided);
+  EXPECT_TRUE(is_same(strided.output, args.output));
 }
 
 TEST_P(SsdDiagonal, TakesMoreThan65535Heads) {

@@ -93,13 +93,24 @@ class TransformerBlock : public OpTest {
     return reference::transformer_block(args, reference::consecutive(0, row_count(args.x)));
   }
 
+  // A row passes through a dozen roundings to bfloat16, so the worst one is well above the mean. It
+  // is held to float16's bound, times 8 for the three bits that bfloat16 lacks.
+  static testing::AssertionResult is_within_bounds(const Tensor& output,
+                                                   const reference::Array& right,
+                                                   const NumberFormat& format,
+                                                   double amplification = 1) {
+    const double row_bound = format.dtype == DType::bfloat16 ? 8 * kFloat16.bound : format.bound;
+    const auto rows = is_close(output, right, amplification * row_bound);
+    return rows ? is_close_as_a_whole(output, right, format.bound) : rows;
+  }
+
   void run(const TransformerBlockArgs& args) {
     OpTest::run(transformer_block, transformer_block_workspace_size, args);
   }
 
   void expect_right(const TransformerBlockArgs& args, const NumberFormat& format) {
     run(args);
-    EXPECT_TRUE(is_close(args.output, expected(args), format.bound))
+    EXPECT_TRUE(is_within_bounds(args.output, expected(args), format))
         << format << " x " << to_string(args.x.shape()) << " context "
         << to_string(args.context.shape());
   }
@@ -155,7 +166,7 @@ TEST_P(TransformerBlock, TakesPackedWeights) {
     }
     for (Linear* layer : {&args.gate, &args.down}) pack_layer(*layer);  // `up` stays a tensor.
     run(args);
-    EXPECT_TRUE(is_close(args.output, values, format.bound)) << format;
+    EXPECT_TRUE(is_within_bounds(args.output, values, format)) << format;
   }
 }
 
@@ -170,7 +181,7 @@ TEST_P(TransformerBlock, NormalisesRowsWhoseMeanIsFarFromZero) {
       for (double& value : values[row]) value -= 300;
     }
     transform(args.output, [](double y) { return y - 300; });
-    EXPECT_TRUE(is_close(args.output, values, format.bound)) << format;
+    EXPECT_TRUE(is_within_bounds(args.output, values, format)) << format;
   }
 }
 
@@ -180,7 +191,10 @@ TEST_P(TransformerBlock, IsAccurateWithLargeLogits) {
       const TransformerBlockArgs args = make(format, {});
       multiply(weight_of(args.self_attention.query), factor);
       multiply(weight_of(args.cross_attention.query), factor);
-      expect_right(args, format);
+      run(args);
+      // On CUDA q and k have float16's bits, as in TF32, and a logit's error grows with its size.
+      EXPECT_TRUE(is_within_bounds(args.output, expected(args), format, is_on_cuda() ? factor : 1))
+          << format << " × " << factor;
     }
   }
 }

@@ -148,9 +148,15 @@ TEST_F(SimulatedCommand, TheBundleLeavesOneReportAndOneTable) {
 }
 
 TEST_F(SimulatedCommand, TheBundleGoesOnAfterAFailure) {
-  const std::string report = rehearse_bundle("STAGE_SECONDS=0.01", "bench machine", 1);
+  const std::string report = rehearse_bundle("SOLKERN_CUDA_CONFIG=absent=1", "bench sweep", 1);
+  for (const char* text :
+       {"==== bench ====\nsolkern: unknown", "==== sweep ====\nsolkern: unknown"})
+    EXPECT_NE(report.find(text), std::string::npos) << text << " in " << report;
+}
+
+TEST_F(SimulatedCommand, TheBundleStopsAStageAtItsTimeLimit) {
+  const std::string report = rehearse_bundle("STAGE_SECONDS=0.001", "sweep", 1);
   EXPECT_NE(report.find("FAILED: stopped after"), std::string::npos) << report;
-  EXPECT_NE(report.find("ptxsim (as an H100)"), std::string::npos) << report;
 }
 
 }  // namespace

@@ -84,6 +84,14 @@ std::vector<SquaredError> row_errors(const Tensor& actual, const reference::Arra
   return rows;
 }
 
+double median_around(const std::vector<double>& values, int64_t middle) {
+  constexpr int64_t kReach = 15;
+  std::vector<double> near(values.begin() + std::max<int64_t>(middle - kReach, 0),
+                           values.begin() + std::min(middle + kReach + 1, std::ssize(values)));
+  std::nth_element(near.begin(), near.begin() + std::ssize(near) / 2, near.end());
+  return near[near.size() / 2];
+}
+
 // `parts` are the rows or heads of a tensor, with `size` elements each.
 testing::AssertionResult are_within(const std::vector<SquaredError>& parts, int64_t size,
                                     double bound, const char* name) {
@@ -156,6 +164,14 @@ testing::AssertionResult is_close(const Tensor& actual, const reference::Array& 
   return are_within(row_errors(actual, expected), expected.columns(), bound, "row");
 }
 
+testing::AssertionResult is_close_as_a_whole(const Tensor& actual, const reference::Array& expected,
+                                             double bound) {
+  if (!has_shape_of(actual, expected)) return testing::AssertionFailure() << "the shapes differ";
+  SquaredError whole;
+  for (const SquaredError& row : row_errors(actual, expected)) whole += row;
+  return are_within({whole}, actual.elements(), bound, "tensor");
+}
+
 testing::AssertionResult is_close_by_head(const Tensor& actual, int axis,
                                           const reference::Array& expected, double bound) {
   if (!has_shape_of(actual, expected)) return testing::AssertionFailure() << "the shapes differ";
@@ -174,8 +190,8 @@ testing::AssertionResult is_close_by_head(const Tensor& actual, int axis,
       heads[head] += *row(i);
       norms.push_back(row(i)->norm);
     }
-    std::nth_element(norms.begin(), norms.begin() + length / 2, norms.end());
-    for (int64_t i = 0; i < length; ++i) row(i)->norm = std::max(row(i)->norm, norms[length / 2]);
+    for (int64_t i = 0; i < length; ++i)
+      row(i)->norm = std::max(row(i)->norm, median_around(norms, i));
   }
   const testing::AssertionResult by_row = are_within(rows, expected.columns(), bound, "row");
   return by_row ? are_within(heads, length * expected.columns(), bound, "head") : by_row;

@@ -64,10 +64,12 @@ Tensor repeated(const Tensor& tensor, int axis);
 // at a time.
 testing::AssertionResult is_close(const Tensor& actual, const reference::Array& expected,
                                   double bound);
+testing::AssertionResult is_close_as_a_whole(const Tensor& actual, const reference::Array& expected,
+                                             double bound);
 // For the outputs and states of recurrences. A head is the rows along `axis`, and every head's
 // relative L2 error is within the bound. All elements of a row may share a factor that cancels by
 // chance, such as q·k, while the rounding errors of its terms remain. So a row is judged against
-// its own norm or the median norm of its head's rows, whichever is larger.
+// its own norm or the median norm of the 31 nearest rows of its head, whichever is larger.
 testing::AssertionResult is_close_by_head(const Tensor& actual, int axis,
                                           const reference::Array& expected, double bound);
 // Every log-sum-exp is −inf in both, or within 1e-5 of its size or 1e-4. Its absolute error is the

@@ -2,6 +2,7 @@
 // drawn as Mamba-2 initialises them.
 #include <cmath>
 
+#include "core/planning.h"
 #include "problems/serving/serving.h"
 
 namespace solkern::eval::serving {
@@ -50,7 +51,10 @@ BoundCall bind_step(const Views& tensors) {
                          .dt_softplus = true,
                          .state = state,
                          .output = view("output", {batch, heads, rows}, {heads * rows, rows, 1})};
-  return {[](const Context&) { return size_t{0}; },
+  return {[=](const Context& context) {
+            plan_ssd_step(context, args);
+            return size_t{0};
+          },
           [=](Context& context, Workspace) { solkern::ssd_step(context, args); }};
 }
 

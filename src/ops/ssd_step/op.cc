@@ -1,3 +1,4 @@
+#include "core/planning.h"
 #include "core/sequence_checks.h"
 #include "ops/run_on_cuda.h"
 #include "ops/ssd_step/params.h"
@@ -26,6 +27,12 @@ SsdStepParams checked(const Checker& check, const SsdStepArgs& args) {
 }
 
 }  // namespace
+
+void plan_ssd_step(const Context& context, const SsdStepArgs& args) {
+  const Call call = Call::to_measure("ssd_step", context);
+  const SsdStepParams params = checked(Checker(call.op(), context), args);
+  if (call.is_on_cuda()) run_on_cuda(call, params);
+}
 
 void ssd_step(Context& context, const SsdStepArgs& args) {
   const Call call = Call::to_run("ssd_step", context, {});

@@ -84,6 +84,7 @@ TEST_F(RunCommand, ReturnsFromAHugeBatchWithNoTokens) {
   eval::Sizes sizes = sizes_of(problem_, problem_.cases[0]);
   sizes["batch_size"] = int64_t{1} << 40;
   sizes["seq_len"] = 0;
+  sizes["key_heads"] = sizes["value_heads"] = 1;
   eval::Tensors tensors;
   for (const eval::TensorSpec& spec : problem_.inputs) {
     tensors.try_emplace(spec.name, spec.dtype, shape_of(spec, sizes)).first->second.poison();

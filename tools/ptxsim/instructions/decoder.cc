@@ -88,7 +88,7 @@ Type Decoder::take_float_type() {
 
 bool Decoder::has_float_type() const {
   return std::any_of(modifiers_.begin(), modifiers_.end(), [](std::string_view modifier) {
-    return Type::named(modifier).value_or(kU32).is_float();
+    return modifier == "f32x2" || Type::named(modifier).value_or(kU32).is_float();
   });
 }
 

@@ -234,7 +234,13 @@ class ChunkPreparation {
     const int block = lane_index() / 8;
     const int column = lane_index() % 8;
     const auto& squares = scratch.diagonal[block].squares;
-    const float* beta = scratch.beta + kFragment * block;
+    float beta[kFragment];  // Read as vectors: single words of two blocks would share a bank.
+    SOLKERN_UNROLL
+    for (int i = 0; i < kFragment; i += 4) {
+      const uint4 four =
+          load_shared(reinterpret_cast<const uint4&>(scratch.beta[kFragment * block + i]));
+      memcpy(beta + i, &four, sizeof(four));
+    }
     InverseColumns x;
     SOLKERN_UNROLL
     for (int row = 0; row < 8; ++row) {
