@@ -51,6 +51,8 @@ class ScoreWarp {
   }
 
  private:
+  using BlockOfB = Operand<kFragment, kPanel>;
+
   static SOLKERN_DEVICE Shared<S>& shared() { return Shared<S>::get(); }
 
   // The output warps fetch the tiles, and come to the barrier when one has landed.
@@ -75,15 +77,24 @@ class ScoreWarp {
       tile = &next_tile();
       bands_.for_off_diagonal(
           [&](int slot, int band, int column) {
-            add_product<kType, kPanel>(gram_.off_diagonal[slot], c[band],
-                                       from(*tile, column - first));
+            if (band > 0) return;
+            const auto b = BlockOfB::load<Side::right>(from(*tile, column - first));
+            add_product<kType, kPanel>(gram_.off_diagonal[slot], c[0], b);
+            if constexpr (S::kBands == 2) add_to_short_band(c[1], b, column);
           },
           first, first + S::kTokensInTile);
     }
-    SOLKERN_UNROLL
-    for (int band = 0; band < S::kBands; ++band) {
-      add_product<kType, kPanel>(gram_.diagonal[band], c[band],
-                                 from(*tile, bands_.row(band) & (S::kTokensInTile - 1)));
+    add_product<kType, kPanel>(gram_.diagonal[0], c[0],
+                               from(*tile, bands_.row(0) & (S::kTokensInTile - 1)));
+  }
+
+  // The short band meets only tokens that the long one has loaded.
+  SOLKERN_DEVICE void add_to_short_band(const BandOfC<S>& c, const BlockOfB& b, int column) {
+    if (column >= S::kLength / 2) return;
+    if (column + kFragment < S::kLength / 2 && column < bands_.row(1)) {
+      add_product<kType, kPanel>(gram_.off_diagonal[Bands<S>::slot(1, column)], c, b);
+    } else if (column == bands_.row(1)) {
+      add_product<kType, kPanel>(gram_.diagonal[1], c, b);
     }
   }
 
