@@ -186,13 +186,46 @@ def mla_decode_padded(longest: int, **t: Any) -> tuple[Tensor, Tensor]:
 def mla_decode_paged(dtype: torch.dtype = torch.float32, **t: Any) -> tuple[Tensor, Tensor]:
     """For sequences with equally many pages. Operands are in `dtype`, and logits in float32."""
     pages = t["kv_indices"].view(len(t["kv_lens"]), -1)
-    latent, rotary = (t[name][pages].flatten(1, 2).to(dtype) for name in ("ckv_cache", "kpe_cache"))
+    latent, rotary = (t[name].to(dtype)[pages].flatten(1, 2) for name in ("ckv_cache", "kpe_cache"))
+    q_nope, q_pe = (t[name].flatten(1, -2).to(dtype) for name in ("q_nope", "q_pe"))
     product = torch.bmm if dtype == torch.float32 else partial(torch.bmm, out_dtype=torch.float32)
-    logits = product(t["q_nope"].to(dtype), latent.mT) + product(t["q_pe"].to(dtype), rotary.mT)
-    is_past_end = torch.arange(latent.shape[1], device=pages.device) >= t["kv_lens"][:, None, None]
-    logits = (t["sm_scale"] * logits).masked_fill(is_past_end, -math.inf)
-    output = logits.softmax(-1).to(dtype) @ latent
-    return output.to(t["q_nope"].dtype), logits.logsumexp(-1) / math.log(2)
+    logits = product(q_nope, latent.mT) + product(q_pe, rotary.mT)
+    rows = torch.arange(q_nope.shape[1], device=pages.device)
+    later_tokens = rows.flip(0)[:, None] // t["q_nope"].shape[-2]
+    keys = torch.arange(latent.shape[1], device=pages.device)
+    is_hidden = keys >= t["kv_lens"][:, None, None] - later_tokens
+    scale = t.get("cache_scale", 1.0)
+    logits = (t["sm_scale"] * scale * logits).masked_fill(is_hidden, -math.inf)
+    output = (logits.softmax(-1).to(dtype) @ latent * scale).view(t["q_nope"].shape)
+    return output.to(t["q_nope"].dtype), (logits.logsumexp(-1) / math.log(2)).view(
+        output.shape[:-1]
+    )
+
+
+def drafts(
+    step: Callable[..., tuple[Tensor, Tensor]],
+    initial_state: Tensor,
+    state_indices: Tensor,
+    num_accepted_tokens: Tensor,
+    **inputs: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """One step for each draft token, with each token's state kept."""
+    sources = state_indices.gather(1, num_accepted_tokens.long()[:, None] - 1)[:, 0]
+    state, outputs, states = initial_state.flatten(0, 1)[sources], [], []
+    for i in range(state_indices.shape[1]):
+        token = {name: t[:, i : i + 1] if t.ndim > 1 else t for name, t in inputs.items()}
+        output, state = step(**token, initial_state=state)
+        outputs.append(output)
+        states.append(state)
+    return torch.cat(outputs, 1), torch.stack(states, 1)
+
+
+def causal_conv1d(
+    x: Tensor, weight: Tensor, bias: Tensor, initial_state: Tensor
+) -> tuple[Tensor, Tensor]:
+    inputs = torch.cat([initial_state, x.mT], -1)
+    output = F.conv1d(inputs.float(), weight.float()[:, None], bias.float(), groups=len(weight))
+    return F.silu(output).mT.to(x.dtype), inputs[..., -initial_state.shape[-1] :]
 
 
 # As an op of its own, since torch.compile would otherwise want the weights packed beforehand.

@@ -132,15 +132,19 @@ def _eager_forms(problem: str, on_gpu: bool) -> dict[str, Solver]:
     if problem in ("gated_delta_rule", "ssd_scan"):
         solver = eager.delta_rule_of_models if problem == "gated_delta_rule" else eager.ssd_scan
         return {"float32": solver, "bfloat16": partial(solver, dtype=torch.bfloat16)}
-    if problem in ("delta_step", "ssd_step"):
+    if problem in ("delta_step", "ssd_step", "causal_conv1d"):
         return {"float32": getattr(eager, problem)}
-    if problem == "mla_decode":  # Only a GPU multiplies bfloat16 to a float32 result.
+    if problem in ("delta_drafts", "ssd_drafts"):
+        return {"float32": partial(eager.drafts, getattr(eager, problem.replace("drafts", "step")))}
+    if problem.startswith("mla_"):  # Only a GPU multiplies bfloat16 to a float32 result.
         in_bfloat16 = partial(eager.mla_decode_paged, dtype=torch.bfloat16)
         return {"float32": eager.mla_decode_paged} | ({"bfloat16": in_bfloat16} if on_gpu else {})
     if problem == "gated_mlp":
         return {"bfloat16": eager.gated_mlp}
-    sdxl = {"attention_dtype": torch.bfloat16, "head_size": 64, "gelu": "none"}
-    return {"bfloat16": partial(eager.transformer_block, **sdxl)}
+    sdxl = partial(
+        eager.transformer_block, attention_dtype=torch.bfloat16, head_size=64, gelu="none"
+    )
+    return {"bfloat16": sdxl}
 
 
 def peers_of(problem: str, inputs: Inputs, on_gpu: bool, compiles: bool) -> Peers:

@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The bindings are objects and not an archive, from which the linker would drop them: each registers
 # itself. With Python 3.12 or later they use the stable ABI, so one wheel serves every later Python.
 solkern_files_of_ops(op_bindings module/ops/ .cc)
-add_library(solkern_bindings OBJECT module/contexts.cc module/linear.cc module/module.cc
+add_library(solkern_bindings OBJECT module/contexts.cc module/linear.cc module/pool_options.cc module/module.cc
             module/problems.cc module/torch_tensor.cc ${op_bindings})
 target_link_libraries(solkern_bindings PUBLIC solkern_problems)
 nanobind_opt_size(solkern_bindings)

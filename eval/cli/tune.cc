@@ -56,8 +56,9 @@ ExitStatus tune(const TuneOptions& options) {
       if (std::count_if(calls.begin(), calls.end(), is_same) == 1) {
         std::optional<ProgressLine> progress;
         const eval::TunedCase tuned = tune_case(
-            context, problem, which, selection.seed, *timer,
-            [&](const std::string& settings) { progress.emplace(step + " " + settings); });
+            context, problem, which, selection.seed, *timer, [&](const std::string& settings) {
+              progress.emplace(format_text("{} {}", step, settings));
+            });
         if (tuned.search.has_right_plan) put_row(table, tuned.row);
         all_were_right = all_were_right && tuned.search.dropped.empty();
         outcome = tuned.text();

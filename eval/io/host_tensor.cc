@@ -3,9 +3,22 @@
 #include <hwy/base.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace solkern::eval {
+namespace {
+
+// Rounds to the nearest. e4m3 has no infinity, so a value that is too large becomes NaN.
+uint8_t float8_bits(double value) {
+  const double magnitude = std::abs(value);
+  if (!(magnitude <= 464)) return UINT8_MAX;
+  const int exponent = std::max(std::ilogb(magnitude), -6);
+  const auto eighths = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 3 - exponent)));
+  return static_cast<uint8_t>((std::signbit(value) ? 128 : 0) + 8 * (exponent + 6) + eighths);
+}
+
+}  // namespace
 
 void write_element(void* address, DType dtype, double value) {
   const auto write = [&](auto element) { std::memcpy(address, &element, sizeof(element)); };
@@ -15,6 +28,8 @@ void write_element(void* address, DType dtype, double value) {
     case DType::bfloat16: return write(hwy::BF16FromF32(static_cast<float>(value)));
     case DType::int32: return write(static_cast<int32_t>(value));
     case DType::int64: return write(static_cast<int64_t>(value));
+    case DType::float8_e4m3fn: return write(float8_bits(value));
+    case DType::boolean: return write(value != 0);
   }
 }
 

@@ -15,10 +15,11 @@ namespace {
 
 // The serving suite has few cases, so every one counts as quick.
 std::vector<Problem> serving_problems() {
-  std::vector<Problem> all = {serving::delta_rule(),       serving::delta_step(),
-                              serving::ssd_scan(),         serving::ssd_step(),
-                              serving::mla_decode(),       serving::gated_mlp(),
-                              serving::transformer_block()};
+  std::vector<Problem> all = {
+      serving::delta_rule(),    serving::delta_step(), serving::delta_drafts(),
+      serving::ssd_scan(),      serving::ssd_step(),   serving::ssd_drafts(),
+      serving::causal_conv1d(), serving::mla_decode(), serving::mla_drafts(),
+      serving::mla_float8(),    serving::gated_mlp(),  serving::transformer_block()};
   for (Problem& problem : all) {
     problem.benchmark_name = "serving_" + problem.name;
     problem.quick_cases.resize(problem.cases.size());

@@ -55,7 +55,9 @@ std::vector<OutputShape> output_shapes(const Context& context, const Problem& pr
     // The op decides which floating-point types may be mixed. A scalar may be any number.
     if (!spec.shape.empty()) {
       check.dtype(spec.name.c_str(), tensor.dtype(),
-                  kFloats.contains(spec.dtype) ? kFloats : kIndices);
+                  kFloats.contains(spec.dtype)    ? kFloats
+                  : kIndices.contains(spec.dtype) ? kIndices
+                                                  : spec.dtype);
     }
     if (!match_shape(spec, tensor.shape(), sizes)) {
       check.fail("{} must have shape {}, got {}", spec.name,

@@ -21,6 +21,15 @@ double from_float16(uint16_t bits) {
   return (bits >> 15) != 0 ? -magnitude : magnitude;
 }
 
+double from_float8(uint8_t bits) {
+  const int exponent = (bits >> 3) & 15;
+  const int fraction = bits & 7;
+  double magnitude = std::ldexp(8 + fraction, exponent - 10);
+  if (exponent == 0) magnitude = std::ldexp(fraction, -9);
+  if (exponent == 15 && fraction == 7) magnitude = std::nan("");
+  return (bits >> 7) != 0 ? -magnitude : magnitude;
+}
+
 double read_at(const Tensor& tensor, int64_t offset) {
   const void* data = tensor.data();
   switch (tensor.dtype()) {
@@ -30,6 +39,8 @@ double read_at(const Tensor& tensor, int64_t offset) {
       return std::bit_cast<float>(uint32_t{static_cast<const uint16_t*>(data)[offset]} << 16);
     case DType::int32: return static_cast<const int32_t*>(data)[offset];
     case DType::int64: return static_cast<double>(static_cast<const int64_t*>(data)[offset]);
+    case DType::float8_e4m3fn: return from_float8(static_cast<const uint8_t*>(data)[offset]);
+    case DType::boolean: return static_cast<const uint8_t*>(data)[offset] != 0 ? 1 : 0;
   }
   return std::nan("");
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reference/reference.h"
+#include "reference/sequence.h"
 
 namespace solkern::reference {
 namespace {
@@ -75,8 +75,21 @@ void benchmark_variant(std::span<Token> tokens, Array& state) {
   }
 }
 
-std::vector<Token> read_tokens(const GatedDeltaRuleArgs& args, int64_t sequence, int64_t head,
-                               Array& output) {
+double read_log_decay(const GatedDeltaRuleArgs& args, int64_t item, int64_t token, int64_t head) {
+  const double g = element_or(0, args.g, {item, token, head});
+  if (!args.a_log) return g;
+  return -std::exp(read_element(args.a_log, {head})) *
+         softplus(g + element_or(0, args.dt_bias, {head}));
+}
+
+double read_beta(const GatedDeltaRuleArgs& args, int64_t item, int64_t token, int64_t head) {
+  const double beta = element_or(1, args.beta, {item, token, head});
+  if (args.beta_activation == BetaActivation::none) return beta;
+  return (args.beta_activation == BetaActivation::sigmoid ? 1 : 2) / (1 + std::exp(-beta));
+}
+
+std::vector<Token> read_tokens(const GatedDeltaRuleArgs& args, const Sequence& sequence,
+                               int64_t head, Array& output) {
   const int64_t length = args.q.shape()[1];
   const int64_t key_heads = args.q.shape()[2];
   const int64_t heads = args.v.shape()[2];
@@ -88,16 +101,14 @@ std::vector<Token> read_tokens(const GatedDeltaRuleArgs& args, int64_t sequence,
     return row;
   };
 
-  const int64_t b = args.cu_seqlens ? 0 : sequence;
-  const int64_t begin = args.cu_seqlens ? read_index(args.cu_seqlens, sequence) : 0;
-  const int64_t end = args.cu_seqlens ? read_index(args.cu_seqlens, sequence + 1) : length;
+  const int64_t b = sequence.item;
   std::vector<Token> tokens;
-  for (int64_t t = begin; t < end; ++t) {
+  for (int64_t t = sequence.begin; t < sequence.end; ++t) {
     tokens.push_back({.q = normalised(read_row(args.q, {b, t, key_head}), q_scale),
                       .k = normalised(read_row(args.k, {b, t, key_head}), 1),
                       .v = read_row(args.v, {b, t, head}),
-                      .g = read_element(args.g, {b, t, head}),
-                      .beta = read_element(args.beta, {b, t, head}),
+                      .g = read_log_decay(args, b, t, head),
+                      .beta = read_beta(args, b, t, head),
                       .output = output[(b * length + t) * heads + head]});
   }
   return tokens;
@@ -115,13 +126,10 @@ RecurrenceResult gated_delta_rule(const GatedDeltaRuleArgs& args) {
 #pragma omp parallel for collapse(2) schedule(dynamic)
   for (int64_t sequence = 0; sequence < sequences; ++sequence) {
     for (int64_t head = 0; head < heads; ++head) {
-      const int64_t slot = args.state_indices ? read_index(args.state_indices, sequence) : sequence;
-      if (slot < 0) continue;
-      Array state = args.initial_state
-                        ? read_rows(args.initial_state,
-                                    consecutive((slot * heads + head) * key_size, key_size))
-                        : Array(key_size, v[3]);
-      std::vector<Token> tokens = read_tokens(args, sequence, head, result.output);
+      const Sequence own(args.cu_seqlens, v[1], args.state_indices, args.pool, sequence);
+      if (own.is_padding()) continue;
+      Array state = own.start(args.initial_state, head, key_size, v[3]);
+      std::vector<Token> tokens = read_tokens(args, own, head, result.output);
       if (args.variant == DeltaRuleVariant::models) {
         models_recurrence(tokens, state);
       } else {

@@ -13,15 +13,17 @@ struct RecurrenceResult {
   Array output;        // [B·T·heads, head size]
   Array final_states;  // By sequence and not by slot
 };
+// These give each sequence's last state. For the state after fewer tokens, pass fewer.
 RecurrenceResult gated_delta_rule(const GatedDeltaRuleArgs& args);
+RecurrenceResult ssd_scan(const SsdScanArgs& args);
+RecurrenceResult ssd_step(const SsdStepArgs& args);
+RecurrenceResult causal_conv1d(const CausalConv1dArgs& args);  // Its output is [B·T, channels].
 
 Array ssd_diagonal(const SsdDiagonalArgs& args);
-RecurrenceResult ssd_scan(const SsdScanArgs& args);
-RecurrenceResult ssd_step(const SsdStepArgs& args);  // Its states are the whole pool.
 
 struct AttentionResult {
-  Array output;  // [B·H, D]
-  Array lse;     // [B, H]
+  Array output;  // [B·S·H, D]
+  Array lse;     // [B·S, H]
 };
 AttentionResult mla_decode(const MlaDecodeArgs& args);
 AttentionResult merge_attention(const MergeAttentionArgs& args);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "solkern/context.h"
+#include "solkern/state_pool.h"
 #include "solkern/tensor.h"
 
 namespace solkern {
@@ -15,30 +16,39 @@ enum class DeltaRuleVariant {
   benchmark,
 };
 
+// What is applied to beta. Twice the sigmoid allows negative eigenvalues.
+enum class BetaActivation { none, sigmoid, twice_sigmoid };
+
 // For each token:  S ← exp(g)·S;  u = beta·(v − Sᵀk);  S ← S + k·uᵀ;  output = scale·Sᵀq.
 //
-// q, k, v and output share one floating-point dtype. K and V are at most 256, and HV is a multiple
-// of H. There are N sequences: B of them, or those that cu_seqlens marks.
+// q, k and v share one floating-point dtype, and the others have any. K and V are at most 256, and
+// HV is a multiple of H. There are N sequences: B of them, or those that cu_seqlens marks.
 struct GatedDeltaRuleArgs {
   Tensor q{};                    // [B, T, H, K]
   Tensor k{};                    // [B, T, H, K]
   Tensor v{};                    // [B, T, HV, V]
-  Tensor g{};                    // [B, T, HV], any floating-point dtype: the decay's natural log
-  Tensor beta{};                 // [B, T, HV], any floating-point dtype
+  Tensor g{};                    // Optional [B, T, HV]: the decay's natural log. 0 if absent.
+  Tensor beta{};                 // Optional [B, T, HV]. 1 if absent.
   std::optional<float> scale{};  // K^-0.5 if unset
   bool l2_norm = false;          // Multiply rows of q and k by 1 / sqrt(Σx² + 1e-6) first.
   DeltaRuleVariant variant = DeltaRuleVariant::models;
-  // Optional [N + 1], int32 or int64, rising from 0 to T: where packed sequences start. B is 1.
+  // Optional [N + 1], int32 or int64, rising from 0: where packed sequences start. B is 1. The
+  // output of tokens after the last sequence is 0.
   Tensor cu_seqlens{};
-  // Optional [N, HV, K, V], float32. Zero if absent.
+  // Optional [N, HV, K, V]. Zero if absent. For states that lie as [V, K], pass transposed(2, 3).
   Tensor initial_state{};
-  // Optional [N], int32 or int64. The states are then pools [slots, HV, K, V], and sequence n uses
-  // this slot of both. A negative entry is padding: its output is 0 and no slot is touched.
+  // Optional [N] or [N, S]. The states are then pools [slots, HV, K, V]: see PoolOptions.
   Tensor state_indices{};
 
   MutableTensor output{};  // [B, T, HV, V]
   // Optional, shaped like initial_state. It may be the same view, to update states in place.
   MutableTensor final_state{};
+  PoolOptions pool{};
+
+  // Optional [HV]. With a_log, g is raw: the log decay is −exp(a_log)·softplus(g + dt_bias).
+  Tensor a_log{};
+  Tensor dt_bias{};
+  BetaActivation beta_activation = BetaActivation::none;
 };
 
 SOLKERN_API void gated_delta_rule(Context& context, const GatedDeltaRuleArgs& args,

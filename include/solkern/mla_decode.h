@@ -11,26 +11,33 @@ namespace solkern {
 // The base of the logarithm in a log-sum-exp (LSE).
 enum class LseBase { two, e };
 
-// One query token for each sequence attends to a paged latent cache:
-//   logit = sm_scale·(q_nope·ckv + q_pe·kpe);  output = softmax(logits)·ckv;  lse = log Σ
-//   exp(logit).
-// A sequence with no tokens gives output 0 and LSE −inf.
+// Each sequence's query token attends to a paged latent cache:
+//   logit = sm_scale·(q_nope·ckv + q_pe·kpe)
+//   output = softmax(logits)·ckv;  lse = log Σ exp(logit)
 //
-// The queries, the caches and output share one floating-point dtype. H is from 1 to 128.
+// For S query tokens, which are already in the cache, the queries, output and lse have an axis S
+// after B. Token i sees the first length − S + 1 + i keys. One that sees none gives 0 and −inf.
+//
+// The queries and output share one floating-point dtype. The caches have that dtype or
+// float8_e4m3fn, or on the CPU any of 16 bits if the queries are float32. H is from 1 to 128, and S
+// from 1 to 16. The latent size is 512 or 256, and the rotary size 64 or 32.
 struct MlaDecodeArgs {
-  Tensor q_nope{};     // [B, H, 512]
-  Tensor q_pe{};       // [B, H, 64]
-  Tensor ckv_cache{};  // [pages, page size, 512]; for a joint cache, pass two slices of it
-  Tensor kpe_cache{};  // [pages, page size, 64]
-  // int32 or int64. Sequence b owns the pages kv_indices[kv_indptr[b] : kv_indptr[b + 1]].
-  Tensor kv_indptr{};   // [B + 1]
-  Tensor kv_indices{};  // [any]
+  Tensor q_nope{};     // [B, H, latent]
+  Tensor q_pe{};       // [B, H, rotary]
+  Tensor ckv_cache{};  // [pages, page size, latent]; for a joint cache, pass two slices of it
+  Tensor kpe_cache{};  // [pages, page size, rotary]
+  // int32 or int64. Sequence b owns the pages kv_indices[kv_indptr[b] : kv_indptr[b + 1]]. Without
+  // kv_indptr, kv_indices is a block table, whose row b starts with the pages of sequence b.
+  Tensor kv_indptr{};   // Optional [B + 1]
+  Tensor kv_indices{};  // [any], or [B, most pages]
   Tensor kv_lens{};     // Optional [B]: tokens in each sequence. If absent, its pages are full.
+                        // A block table needs it.
   std::optional<float> sm_scale{};  // Required: it depends on the model, not on these shapes.
   LseBase lse_base = LseBase::two;
 
-  MutableTensor output{};  // [B, H, 512]
+  MutableTensor output{};  // [B, H, latent]
   MutableTensor lse{};     // Optional [B, H], float32
+  float cache_scale = 1;   // Both caches' values are multiplied by it.
 };
 
 SOLKERN_API void mla_decode(Context& context, const MlaDecodeArgs& args, Workspace workspace = {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solkern/causal_conv1d.h"
 #include "solkern/context.h"
 #include "solkern/error.h"
 #include "solkern/gated_delta_rule.h"
@@ -8,5 +9,6 @@
 #include "solkern/mla_decode.h"
 #include "solkern/ssd_diagonal.h"
 #include "solkern/ssd_scan.h"
+#include "solkern/state_pool.h"
 #include "solkern/tensor.h"
 #include "solkern/transformer_block.h"

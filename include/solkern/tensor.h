@@ -10,13 +10,16 @@
 
 namespace solkern {
 
-enum class DType { float32, float16, bfloat16, int32, int64 };
+// A boolean is one byte, which is 0 for false.
+enum class DType { float32, float16, bfloat16, int32, int64, float8_e4m3fn, boolean };
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
     case DType::float16:
     case DType::bfloat16: return 2;
     case DType::int64: return 8;
+    case DType::float8_e4m3fn:
+    case DType::boolean: return 1;
     case DType::float32:
     case DType::int32: break;
   }

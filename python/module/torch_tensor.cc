@@ -58,13 +58,17 @@ nb::dlpack::dltensor describe(nb::handle tensor) {
 
 DType dtype_of(nb::handle tensor, nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
+  constexpr uint8_t kFloat8E4m3fn = 10;  // Older versions of nanobind have no name for it.
   const auto code = static_cast<Code>(type.code);
   if (code == Code::Float && type.bits == 32) return DType::float32;
   if (code == Code::Float && type.bits == 16) return DType::float16;
   if (code == Code::Bfloat) return DType::bfloat16;
   if (code == Code::Int && type.bits >= 32) return type.bits == 32 ? DType::int32 : DType::int64;
-  fail_argument("a tensor must be float32, float16, bfloat16, int32 or int64, got {}",
-                nb::str(nb::object(tensor.attr("dtype"))).c_str());
+  if (code == Code::Bool) return DType::boolean;
+  if (type.code == kFloat8E4m3fn) return DType::float8_e4m3fn;
+  fail_argument(
+      "a tensor must be float32, float16, bfloat16, float8_e4m3fn, int32, int64 or bool, got {}",
+      nb::str(nb::object(tensor.attr("dtype"))).c_str());
 }
 
 Device device_of(nb::handle tensor, nb::dlpack::device device) {

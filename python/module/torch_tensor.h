@@ -9,6 +9,7 @@ namespace solkern::python {
 // A tensor argument, or None. It accepts any object, and view_of says what is wrong with it.
 class TorchTensor : public nb::object {
   static bool accepts(PyObject* /*object*/) { return true; }
+  // NOLINTNEXTLINE(readability-redundant-member-init)
   NB_OBJECT_DEFAULT(TorchTensor, nb::object, "torch.Tensor", accepts)
 };
 

@@ -5,6 +5,7 @@ import torch  # noqa: F401 - It goes first, so that both use its OpenMP library.
 from . import _core, problems
 from ._accelerate import accelerate, restore
 from ._modules import GatedMLP, TransformerBlock
+from ._ops.causal_conv1d import causal_conv1d_fn, causal_conv1d_update
 from ._ops.gated_delta_rule import chunk_gated_delta_rule, fused_recurrent_gated_delta_rule
 from ._ops.gated_mlp import gated_mlp
 from ._ops.merge_attention import merge_attention
@@ -21,6 +22,8 @@ __all__ = [
     "Report",
     "TransformerBlock",
     "accelerate",
+    "causal_conv1d_fn",
+    "causal_conv1d_update",
     "chunk_gated_delta_rule",
     "fused_recurrent_gated_delta_rule",
     "gated_mlp",

@@ -13,16 +13,45 @@ class PackedWeight:
 class Linear:
     def __init__(self, weight: torch.Tensor | PackedWeight, bias: torch.Tensor | None) -> None: ...
 
+class PoolOptions:
+    def __init__(
+        self,
+        *,
+        has_initial_state: torch.Tensor | None = None,
+        num_accepted_tokens: torch.Tensor | None = None,
+        final_indices: torch.Tensor | None = None,
+        checkpoint_every: int = 0,
+        checkpoint_indices: torch.Tensor | None = None,
+        pad_slot_id: int = -1,
+    ) -> None: ...
+
 def problem_names(suite: str = "benchmark") -> list[str]: ...
-def problem_cases(problem: str, whole_suite: bool, suite: str = "benchmark") -> list[dict[str, int]]: ...
+def problem_cases(
+    problem: str, whole_suite: bool, suite: str = "benchmark"
+) -> list[dict[str, int]]: ...
 def run_problem(problem: str, inputs: dict, suite: str = "benchmark") -> tuple: ...
 
 class GeneratedCase:
-    def __init__(self, problem: str, sizes: Mapping[str, int], suite: str = "benchmark") -> None: ...
+    def __init__(
+        self, problem: str, sizes: Mapping[str, int], suite: str = "benchmark"
+    ) -> None: ...
     @property
     def inputs(self) -> dict: ...
     def failure(self, outputs: list) -> str: ...
 
+def causal_conv1d(
+    *,
+    x: torch.Tensor | None,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    silu: bool,
+    cu_seqlens: torch.Tensor | None,
+    initial_state: torch.Tensor | None,
+    state_indices: torch.Tensor | None,
+    output: torch.Tensor | None,
+    final_state: torch.Tensor | None,
+    pool: PoolOptions,
+) -> None: ...
 def gated_delta_rule(
     *,
     q: torch.Tensor | None,
@@ -36,6 +65,12 @@ def gated_delta_rule(
     initial_state: torch.Tensor | None,
     output: torch.Tensor | None,
     final_state: torch.Tensor | None,
+    state_indices: torch.Tensor | None,
+    pool: PoolOptions,
+    a_log: torch.Tensor | None,
+    dt_bias: torch.Tensor | None,
+    beta_sigmoid: bool,
+    doubles_beta: bool,
 ) -> None: ...
 def gated_mlp(
     *,
@@ -68,6 +103,7 @@ def mla_decode(
     natural_lse: bool,
     output: torch.Tensor | None,
     lse: torch.Tensor | None,
+    cache_scale: float,
 ) -> None: ...
 def pack_weight(*, weight: torch.Tensor, precision: str | None) -> PackedWeight: ...
 def ssd_diagonal(
@@ -96,6 +132,8 @@ def ssd_scan(
     initial_state: torch.Tensor | None,
     output: torch.Tensor | None,
     final_state: torch.Tensor | None,
+    state_indices: torch.Tensor | None,
+    pool: PoolOptions,
 ) -> None: ...
 def ssd_step(
     *,
@@ -111,6 +149,7 @@ def ssd_step(
     state_indices: torch.Tensor | None,
     state: torch.Tensor | None,
     output: torch.Tensor | None,
+    pool: PoolOptions,
 ) -> None: ...
 
 class LayerNorm:

@@ -37,7 +37,7 @@ class DTypes {
   unsigned bits_;
 };
 
-static_assert(kDTypeCount == 5, "decide which of these sets take the new dtype");
+static_assert(kDTypeCount == 7, "decide which of these sets take the new dtype");
 inline constexpr DTypes kHalves = DTypes(DType::float16) | DType::bfloat16;
 inline constexpr DTypes kFloats = kHalves | DType::float32;
 inline constexpr DTypes kIndices = DTypes(DType::int32) | DType::int64;

@@ -9,23 +9,22 @@
 
 namespace solkern {
 
-enum class NumberKind { floating_point, integer };
-
 struct DTypeTraits {
   std::string_view name;  // As torch has it.
   std::string_view safetensors_name;
   std::string_view record_name;  // In KernelIndex's records.
-  NumberKind kind;
 };
 
 // The names are empty for a value that is no DType.
 constexpr DTypeTraits traits_of(DType dtype) {
   switch (dtype) {
-    case DType::float32: return {"float32", "F32", "fp32", NumberKind::floating_point};
-    case DType::float16: return {"float16", "F16", "fp16", NumberKind::floating_point};
-    case DType::bfloat16: return {"bfloat16", "BF16", "bf16", NumberKind::floating_point};
-    case DType::int32: return {"int32", "I32", "int32", NumberKind::integer};
-    case DType::int64: return {"int64", "I64", "int64", NumberKind::integer};
+    case DType::float32: return {"float32", "F32", "fp32"};
+    case DType::float16: return {"float16", "F16", "fp16"};
+    case DType::bfloat16: return {"bfloat16", "BF16", "bf16"};
+    case DType::int32: return {"int32", "I32", "int32"};
+    case DType::int64: return {"int64", "I64", "int64"};
+    case DType::float8_e4m3fn: return {"float8_e4m3fn", "F8_E4M3", "fp8_e4m3"};
+    case DType::boolean: return {"bool", "BOOL", "bool"};
   }
   return {};
 }

@@ -1,6 +1,7 @@
 // Addressing inside tensors whose dtype and strides are run-time values.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -80,13 +81,35 @@ inline Matrix row_of(const Tensor& tensor, int64_t row) {
           0, tensor.strides()[tensor.rank() - 1] * size};
 }
 
-static_assert(kDTypeCount == 5, "if the new dtype is an integer, teach index_at");
+static_assert(kDTypeCount == 7, "if the new dtype is an integer, teach index_at");
 
-// An entry of a one-dimensional int32 or int64 tensor in host memory.
+// An entry of an int32, int64 or boolean tensor in host memory.
+inline int64_t index_at(const std::byte* entry, DType dtype) {
+  if (dtype == DType::boolean) return static_cast<int64_t>(*entry);
+  return dtype == DType::int32 ? *reinterpret_cast<const int32_t*>(entry)
+                               : *reinterpret_cast<const int64_t*>(entry);
+}
+inline int64_t index_at(const Matrix& indices, int64_t column) {
+  return index_at(indices.address(0, column), indices.dtype);
+}
 inline int64_t index_at(const Tensor& indices, int64_t position) {
-  const int64_t offset = position * indices.strides()[0];
-  return indices.dtype() == DType::int32 ? static_cast<const int32_t*>(indices.data())[offset]
-                                         : static_cast<const int64_t*>(indices.data())[offset];
+  return index_at(matrix_of(indices, {position}).data, indices.dtype());
+}
+inline int64_t index_at(const Tensor& indices, int64_t row, int64_t column) {
+  return index_at(matrix_of(indices, {row, column}).data, indices.dtype());
+}
+
+// With one more axis, of size 1, before `axis`. An absent tensor stays absent.
+inline Tensor with_axis(const Tensor& tensor, int axis) {
+  if (!tensor) return tensor;
+  const auto inserted = [&](const Extents& extents, int64_t value) {
+    std::array<int64_t, Extents::kMaxRank> values{};
+    *std::copy_n(extents.begin(), axis, values.begin()) = value;
+    std::copy(extents.begin() + axis, extents.end(), values.begin() + axis + 1);
+    return Extents(std::span<const int64_t>(values.data(), extents.rank() + 1));
+  };
+  return {tensor.data(), tensor.dtype(), inserted(tensor.shape(), 1), inserted(tensor.strides(), 0),
+          tensor.device()};
 }
 
 }  // namespace solkern

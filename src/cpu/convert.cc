@@ -54,27 +54,72 @@ int64_t whole_columns(const Matrix& matrix, int64_t columns, int64_t step) {
 }
 
 template <class T>
+HWY_INLINE void store_vector(Vector vector, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    store(vector, to);
+  } else {
+    const hn::Rebind<T, FloatTag> half;
+    hn::StoreU(hn::DemoteTo(half, vector), half, to);
+  }
+}
+
+template <class T>
 HWY_INLINE void store_two_vectors(const float* from, T* to) {
   const Vector a = load(from);
   const Vector b = load(from + kLanes);
-  if constexpr (std::is_same_v<T, float>) {
-    store(a, to);
-    store(b, to + kLanes);
-  } else if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+  if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
     hn::StoreU(hn::OrderedDemote2To(kBfloat16, a, b), kBfloat16, to);
   } else {
-    const hn::Rebind<T, FloatTag> half;
-    hn::StoreU(hn::DemoteTo(half, a), half, to);
-    hn::StoreU(hn::DemoteTo(half, b), half, to + kLanes);
+    store_vector(a, to);
+    store_vector(b, to + kLanes);
   }
+}
+
+// Where a matrix's columns are contiguous, whole squares are moved by vectors and transposed.
+int64_t rows_in_squares(const Matrix& matrix, int64_t rows) {
+  const bool has_columns =
+      !matrix.has_contiguous_rows() && matrix.transposed().has_contiguous_rows();
+  return has_columns ? rows - rows % kLanes : 0;
+}
+
+HWY_NOINLINE void load_transposed(const Matrix& from, int64_t rows, int64_t columns, float* to,
+                                  int64_t stride) {
+  HWY_ALIGN float square[kLanes * kLanes];
+  with_element_type(from.dtype, [&]<class T>() {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      for (int64_t row = 0; row < rows; row += kLanes) {
+        for (int64_t i = 0; i < kLanes; ++i) {
+          store(column + i < columns ? load(element<T>(from, row, column + i)) : zeros(),
+                square + i * kLanes);
+        }
+        transpose(square, kLanes, kLanes, kLanes, to + row * stride + column, stride);
+      }
+    }
+  });
+}
+
+HWY_NOINLINE void store_transposed(const float* from, int64_t stride, int64_t rows, int64_t columns,
+                                   const Matrix& to) {
+  HWY_ALIGN float square[kLanes * kLanes];
+  with_element_type(to.dtype, [&]<class T>() {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      for (int64_t row = 0; row < rows; row += kLanes) {
+        transpose(from + row * stride + column, stride, kLanes, kLanes, square, kLanes);
+        for (int64_t i = 0; i < std::min(kLanes, columns - column); ++i)
+          store_vector(load(square + i * kLanes), element<T>(to, row, column + i));
+      }
+    }
+  });
 }
 
 }  // namespace
 
 void load_rows(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  const int64_t transposed = rows_in_squares(from, rows);
+  if (transposed > 0) load_transposed(from, transposed, columns, to, stride);
   const int64_t whole = whole_columns(from, columns, kLanes);
   with_element_type(from.dtype, [&]<class T>() {
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = transposed; row < rows; ++row) {
       const T* source = element<T>(from, row);
       float* target = to + row * stride;
       int64_t column = 0;
@@ -88,9 +133,11 @@ void load_rows(const Matrix& from, int64_t rows, int64_t columns, float* to, int
 
 void store_rows(const float* from, int64_t stride, int64_t rows, int64_t columns,
                 const Matrix& to) {
+  const int64_t transposed = rows_in_squares(to, rows);
+  if (transposed > 0) store_transposed(from, stride, transposed, columns, to);
   const int64_t whole = whole_columns(to, columns, 2 * kLanes);
   with_element_type(to.dtype, [&]<class T>() {
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = transposed; row < rows; ++row) {
       const float* source = from + row * stride;
       T* target = element<T>(to, row);
       int64_t column = 0;

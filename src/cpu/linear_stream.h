@@ -11,8 +11,10 @@ inline constexpr int kStreamedOutputs = 4;
 
 // Each register sums one (row, output) pair along the lanes.
 template <int kRows, class T>
-HWY_INLINE void dot_rows(const Activations& input, int64_t first_row, const T* const* weights,
-                         int64_t prefetch_bytes, const float* bias, float* sums, int64_t stride) {
+HWY_INLINE void dot_rows(
+    const Activations& input, int64_t first_row, const T* const* weights,
+    // NOLINTNEXTLINE(readability-non-const-parameter): a lambda writes the sums.
+    int64_t prefetch_bytes, const float* bias, float* sums, int64_t stride) {
   // A register sums only this many inputs, so that a large term cannot absorb very many small ones.
   constexpr int64_t kSpan = 512 * kLanes;
   for (int64_t begin = 0; begin < input.width(); begin += kSpan) {

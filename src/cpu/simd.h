@@ -97,9 +97,11 @@ HWY_INLINE void with_element_type(DType dtype, Visitor visit) {
     case DType::bfloat16: return visit.template operator()<hwy::bfloat16_t>();
     case DType::float16: return visit.template operator()<hwy::float16_t>();
     case DType::int32:
-    case DType::int64: break;
+    case DType::int64:
+    case DType::float8_e4m3fn:
+    case DType::boolean: break;
   }
-  __builtin_unreachable();  // The ops' checks let only floating-point tensors through.
+  __builtin_unreachable();  // The ops' checks let only those three through.
 }
 
 // L1 is best even for data that is evicted again before its use, unless it would push out a

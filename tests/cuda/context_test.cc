@@ -53,6 +53,41 @@ TEST_F(Cuda, AGraphFollowsItsInputs) {
   }
 }
 
+TEST_F(Cuda, AGraphFollowsItsLengthsAndIndices) {
+  Context context = Context::cuda();
+  for (const auto& [name, axes] :
+       {std::pair<const char*, std::vector<int64_t>>{"delta_drafts", {3, 1, 2}},
+        {"ssd_drafts", {3, 2}},
+        {"mla_drafts", {2, 130, 4}}}) {
+    const eval::Problem& problem = eval::find_problem(name, eval::Suite::serving);
+    const eval::Sizes sizes = sizes_of(problem, {axes});
+    eval::Tensors tensors = generate(problem, sizes, 1);
+    const auto placement = place(context, tensors);
+    const eval::Views views = placement->views();
+    const CapturedCall graph(context, [&] { problem.bind(views).run(context, {}); });
+    graph.run();
+
+    const eval::Tensors others = generate(problem, sizes, 2);
+    if (others.contains("kv_lens")) others.at("kv_lens").set(0, 37);
+    for (int64_t n = 0; n < 3 && others.contains("num_accepted_tokens"); ++n) {
+      const int64_t before = reference::read_index(tensors.at("num_accepted_tokens").view(), n);
+      others.at("num_accepted_tokens").set(n, static_cast<double>(before % 4 + 1));
+    }
+    for (const eval::TensorSpec& spec : problem.inputs) {
+      const eval::HostTensor& other = others.at(spec.name);
+      if (spec.shape.empty()) continue;
+      const MutableTensor& to = views.at(spec.name == "initial_state" ? "final_state" : spec.name);
+      cuda::check(cudaMemcpy(to.data(), other.data(), other.bytes(), cudaMemcpyHostToDevice),
+                  "copy an input");
+    }
+    graph.run();
+    placement->bring_back("output");
+    const eval::Expected expected = problem.reference(views_of(others), eval::Random(0))[0];
+    EXPECT_EQ(compare(tensors.at("output").view(), expected, problem.tolerance).failure, "")
+        << name;
+  }
+}
+
 TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200WithAKnownClock) {
   Context context = Context::cuda();
   const eval::Problem problem = shrunk("mla_decode");

@@ -377,13 +377,15 @@ TEST_P(GatedDeltaRule, RefusesBadArgumentsBeforeWriting) {
           [](auto& a) { a.k = a.k.sliced(1, 0, 9); });
   refuses("v must have dtype bfloat16, got float16",
           [&](auto& a) { a.v = tensor(DType::float16, a.v.shape()); });
-  refuses("beta must be given", [](auto& a) { a.beta = {}; });
+  refuses("k must be given", [](auto& a) { a.k = {}; });
+  refuses("dt_bias must come with a_log",
+          [&](auto& a) { a.dt_bias = tensor(DType::float32, {4}); });
   refuses("initial_state must have shape [1, 4, 64, 64]", [](auto& a) { a.cu_seqlens = {}; });
   if (is_on_cuda()) {
     refuses("q must have dtype float16 or bfloat16, got float32",
             [&](auto& a) { a = make(DType::float32, {}); });
   } else {
-    refuses("cu_seqlens must run from 0 to the 10 tokens", [&](auto& a) {
+    refuses("cu_seqlens must run from 0 to at most the 10 tokens", [&](auto& a) {
       a.cu_seqlens = indices({0, 4, 11});
     });
     refuses("cu_seqlens must never fall", [&](auto& a) { a.cu_seqlens = indices({0, 12, 10}); });

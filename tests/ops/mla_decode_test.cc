@@ -338,7 +338,7 @@ TEST_P(MlaDecode, RefusesBadArguments) {
   args.sm_scale.reset();
   EXPECT_TRUE(is_refused([&] { run(args); }, "mla_decode: sm_scale must be given"));
   args.q_nope = args.q_pe;
-  EXPECT_TRUE(is_refused([&] { run(args); }, "q_nope must have shape [any, any, 512]"));
+  EXPECT_TRUE(is_refused([&] { run(args); }, "q_nope must have a last axis of 512 or 256"));
 }
 
 TEST_P(MlaDecode, MergesShardsIntoTheWhole) {

@@ -62,9 +62,18 @@ class SsdScan : public OpTest {
 
   void expect_right(const SsdStepArgs& args) {
     const reference::RecurrenceResult expected = reference::ssd_step(args);
+    reference::Array pool = reference::read_all(args.state);
+    const int64_t rows = args.state.shape()[1] * args.state.shape()[2];
+    for (int64_t item = 0; item < args.x.shape()[0]; ++item) {
+      const int64_t slot =
+          args.state_indices ? reference::read_index(args.state_indices, item) : item;
+      for (int64_t row = 0; row < rows && slot >= 0; ++row)
+        std::ranges::copy(expected.final_states[item * rows + row],
+                          pool[slot * rows + row].begin());
+    }
     run(args);
     EXPECT_TRUE(is_close(args.output, expected.output, bound(args.output.dtype())));
-    EXPECT_TRUE(is_close_by_head(args.state, 2, expected.final_states, bound(args.state.dtype())));
+    EXPECT_TRUE(is_close_by_head(args.state, 2, pool, bound(args.state.dtype())));
   }
 
   // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.

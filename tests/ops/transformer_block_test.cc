@@ -50,7 +50,7 @@ class TransformerBlock : public OpTest {
 
   // A block whose output is its cross attention alone, so that nothing larger hides an error.
   TransformerBlockArgs make_cross_attention(const NumberFormat& format, const Sizes& sizes) {
-    const TransformerBlockArgs args = make(format, sizes);
+    TransformerBlockArgs args = make(format, sizes);
     multiply(args.x, 1e-6);
     for (const Linear& layer : {args.self_attention.out, args.down}) {
       fill(weight_of(layer), 0);
@@ -221,7 +221,7 @@ TEST_P(TransformerBlock, CountsManySmallWeightsBesideASink) {
 TEST_P(TransformerBlock, FollowsLogitsThatRiseAlongTheKeys) {
   for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
     for (const double step : {1.0, 4.0, 16.0}) {
-      const auto stairs = [](int64_t i) { return static_cast<double>(i / 64 * 4 - i % 3); };
+      const auto stairs = [](int64_t i) { return static_cast<double>((i >> 6) * 4 - i % 3); };
       expect_right(make_with_logits(format, 400, step, stairs), format);
     }
     for (const double spike : {16.0, 512.0, 1024.0, 1536.0}) {

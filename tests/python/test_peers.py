@@ -76,6 +76,11 @@ SMALL_SERVING_CASES = {
     "ssd_scan": {"batch_size": 2, "seq_len": 300, "heads": 3},
     "ssd_step": {"batch_size": 3, "heads": 5},
     "mla_decode": {"batch_size": 2, "seq_len": 70, "heads": 20},
+    "delta_drafts": {"batch_size": 3, "key_heads": 2, "value_heads": 4},
+    "ssd_drafts": {"batch_size": 3, "heads": 5},
+    "causal_conv1d": {"batch_size": 2, "seq_len": 5, "channels": 70},
+    "mla_drafts": {"batch_size": 2, "seq_len": 70, "heads": 5},
+    "mla_float8": {"batch_size": 2, "seq_len": 70, "heads": 5},
     "gated_mlp": {"seq_len": 3, "width": 64, "hidden": 96},
     "transformer_block": {"spatial_seq_len": 40, "width": 128, "context_width": 48},
 }

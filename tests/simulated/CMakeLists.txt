@@ -19,6 +19,7 @@ gtest_discover_tests(solkern_sim_tests TEST_FILTER "${slow}" TEST_PREFIX Sim. ${
 set(devices sm_86 sm_90a sm_100a)
 set(tiles 64x64 wgmma128 tcgen128)
 set(quick "*IsRightInEveryConfiguration/cuda:*EveryMainLoop/cuda:*.Keeps*/cuda:MlaDecode.*/cuda"
+          "StatePools.*/cuda:MlaServing.*/cuda:CausalConv1d.*/cuda"
           "TransformerBlock.*Mask*/cuda:SimulatedPaths.*:SimulatedDriver.*")
 list(JOIN quick : quick)
 foreach(device tile IN ZIP_LISTS devices tiles)

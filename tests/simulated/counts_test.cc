@@ -13,8 +13,9 @@ class SimulatedCounts : public testing::Test {
  protected:
   // Checks a case, with these constants of the problem changed.
   Launches launches_of(const std::string& name, const std::vector<int64_t>& axes,
-                       const eval::Sizes& constants = {}) {
-    problem_ = eval::find_problem(name);
+                       const eval::Sizes& constants = {},
+                       eval::Suite suite = eval::Suite::benchmark) {
+    problem_ = eval::find_problem(name, suite);
     for (const auto& [constant, size] : constants) problem_.constants.at(constant) = size;
     sizes_ = sizes_of(problem_, {axes});
     ptxsim::take_launches();
@@ -139,6 +140,31 @@ TEST_F(SimulatedCounts, MlaReadsItsCacheOnceAtFullSize) {
   RecordProperty("reads", std::to_string(bytes_read(launches) / (1152.0 * kTokens)));
   // Everything that the first launch reads, queries and page table included.
   EXPECT_LE(bytes_read({launches.front()}), 1.1 * 1152 * kTokens);
+}
+
+TEST_F(SimulatedCounts, StepsAndDraftsReadEachStateOnce) {
+  for (const auto& [name, axes] :
+       {std::pair<std::string, std::vector<int64_t>>{"delta_step", {2, 1, 2}},
+        {"delta_drafts", {2, 1, 2}},
+        {"ssd_step", {2, 4}},
+        {"ssd_drafts", {2, 4}}}) {
+    constexpr double kStateBytes = 2 * 2 * 128 * 128 * 4;
+    const double read = bytes_read(launches_of(name, axes, {}, eval::Suite::serving));
+    EXPECT_GE(read, kStateBytes) << name;
+    // For each token, a warp also reads b and c beside its 4 rows, or q and k beside its 16.
+    const double others =
+        eval::size(sizes_, "seq_len") * kStateBytes / (name.starts_with("ssd") ? 4 : 16);
+    EXPECT_LT(read - others, 1.1 * kStateBytes) << name;
+  }
+}
+
+TEST_F(SimulatedCounts, MlaReadsItsCacheOnceForFourQueryTokensAndInFloat8) {
+  pretend_multiprocessors(2);
+  for (const auto& [name, row_bytes] : {std::pair{"mla_drafts", 1152}, {"mla_float8", 576}}) {
+    const Launches launches = launches_of(name, {1, 2048, 16}, {}, eval::Suite::serving);
+    EXPECT_LE(bytes_read({launches.front()}), 1.1 * row_bytes * 2048) << name;
+    expect_clean(launches);
+  }
 }
 
 TEST_F(SimulatedCounts, SsdReadsItsInputsOnce) {

@@ -9,40 +9,33 @@ namespace solkern::test {
 
 using TensorList = std::vector<Tensor*>;
 
+inline TensorList with_pool(PoolOptions& pool, TensorList tensors) {
+  tensors.insert(tensors.end(), {&pool.has_initial_state, &pool.num_accepted_tokens,
+                                 &pool.final_indices, &pool.checkpoint_indices});
+  return tensors;
+}
+
+inline TensorList tensors_of(CausalConv1dArgs& a) {
+  return with_pool(a.pool, {&a.x, &a.weight, &a.bias, &a.cu_seqlens, &a.initial_state,
+                            &a.state_indices, &a.output, &a.final_state});
+}
+
 inline TensorList tensors_of(GatedDeltaRuleArgs& a) {
-  return {&a.q,
-          &a.k,
-          &a.v,
-          &a.g,
-          &a.beta,
-          &a.cu_seqlens,
-          &a.initial_state,
-          &a.state_indices,
-          &a.output,
-          &a.final_state};
+  return with_pool(a.pool, {&a.q, &a.k, &a.v, &a.g, &a.beta, &a.cu_seqlens, &a.initial_state,
+                            &a.state_indices, &a.output, &a.final_state, &a.a_log, &a.dt_bias});
 }
 
 inline TensorList tensors_of(SsdDiagonalArgs& a) { return {&a.x, &a.a, &a.b, &a.c, &a.output}; }
 
 inline TensorList tensors_of(SsdScanArgs& a) {
-  return {&a.x,
-          &a.dt,
-          &a.a,
-          &a.b,
-          &a.c,
-          &a.d,
-          &a.z,
-          &a.dt_bias,
-          &a.seq_idx,
-          &a.cu_seqlens,
-          &a.initial_state,
-          &a.output,
-          &a.final_state};
+  return with_pool(
+      a.pool, {&a.x, &a.dt, &a.a, &a.b, &a.c, &a.d, &a.z, &a.dt_bias, &a.seq_idx, &a.cu_seqlens,
+               &a.initial_state, &a.output, &a.final_state, &a.state_indices});
 }
 
 inline TensorList tensors_of(SsdStepArgs& a) {
-  return {&a.x,     &a.dt,    &a.a, &a.b, &a.c, &a.d, &a.z, &a.dt_bias, &a.state_indices,
-          &a.state, &a.output};
+  return with_pool(a.pool, {&a.x, &a.dt, &a.a, &a.b, &a.c, &a.d, &a.z, &a.dt_bias, &a.state_indices,
+                            &a.state, &a.output});
 }
 
 inline TensorList tensors_of(MlaDecodeArgs& a) {

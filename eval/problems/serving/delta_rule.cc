@@ -38,22 +38,32 @@ BoundCall bind_delta(const Views& tensors) {
   return bind_call(args, solkern::gated_delta_rule, gated_delta_rule_workspace_size);
 }
 
+reference::RecurrenceResult delta_head(const Views& tensors, int64_t item, int64_t head,
+                                       int64_t tokens, const Tensor& start) {
+  GatedDeltaRuleArgs one = delta_arguments(tensors);
+  const int64_t heads_of_key = one.v.shape()[2] / one.k.shape()[2];
+  for (Tensor* input : {&one.q, &one.k})
+    *input = entry(entry(*input, 0, item), 2, head / heads_of_key).sliced(1, 0, tokens);
+  for (Tensor* input : {&one.v, &one.g, &one.beta})
+    *input = entry(entry(*input, 0, item), 2, head).sliced(1, 0, tokens);
+  one.initial_state = start;
+  return reference::gated_delta_rule(one);
+}
+
 std::vector<Expected> expect_delta(const Views& tensors, Random random) {
-  const GatedDeltaRuleArgs all = delta_arguments(tensors);
-  const Extents& shape = all.v.shape();
-  const int64_t heads_of_key = shape[2] / all.k.shape()[2];
+  const Extents& shape = tensors.at("v").shape();
   return expect_sampled_heads(
       shape[0], shape[1], shape[2], random, [&](int64_t item, int64_t head) {
-        GatedDeltaRuleArgs one = all;
-        for (Tensor* input : {&one.q, &one.k})
-          *input = entry(entry(*input, 0, item), 2, head / heads_of_key);
-        for (Tensor* input : {&one.v, &one.g, &one.beta})
-          *input = entry(entry(*input, 0, item), 2, head);
-        if (tensors.contains("initial_state")) {
-          one.initial_state = entry(entry(tensors.at("initial_state"), 0, item), 1, head);
-        }
-        return reference::gated_delta_rule(one);
+        return delta_head(tensors, item, head, shape[1], start_of(tensors, item, head));
       });
+}
+
+BoundCall bind_delta_drafts(const Views& tensors) {
+  GatedDeltaRuleArgs args = delta_arguments(tensors);
+  args.initial_state = args.final_state = as_pool(args.final_state);
+  args.state_indices = tensors.at("state_indices");
+  args.pool.num_accepted_tokens = tensors.at("num_accepted_tokens");
+  return bind_call(args, solkern::gated_delta_rule, gated_delta_rule_workspace_size);
 }
 
 std::string object_to_heads(const Sizes& sizes) {
@@ -108,6 +118,17 @@ Problem delta_step() {
   problem.cases = {{{1, 16, 32}}, {{16, 16, 32}}, {{128, 16, 32}}};
   problem.flops = [](const Sizes& s) {
     return 7 * size(s, "key_size") * size(s, "value_size") * tokens_of_heads(s);
+  };
+  return problem;
+}
+
+Problem delta_drafts() {
+  Problem problem = with_drafts(delta_step());
+  problem.name = "delta_drafts";
+  problem.cases = {{{16, 16, 32}}};
+  problem.bind = bind_delta_drafts;
+  problem.reference = [](const Views& tensors, Random random) {
+    return expect_drafts(tensors, random, std::bind_front(delta_head, std::cref(tensors)));
   };
   return problem;
 }

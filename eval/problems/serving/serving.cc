@@ -59,6 +59,56 @@ std::vector<Expected> expect_sampled_heads(
   return {in_order_of_rows(std::move(outputs)), in_order_of_rows(std::move(states))};
 }
 
+Problem with_drafts(Problem step) {
+  step.constants["seq_len"] = 4;
+  for (TensorSpec* state : {&step.inputs.back(), &step.outputs.back()})
+    state->shape.insert(state->shape.begin() + 1, "seq_len");
+  step.inputs.push_back({"state_indices", DType::int32, {"batch_size", "seq_len"}, nullptr});
+  step.inputs.push_back({"num_accepted_tokens", DType::int32, {"batch_size"}, nullptr});
+  step.finish_inputs = [](const Sizes& sizes, Random random, Tensors& tensors) {
+    const int64_t drafts = sizes.at("seq_len");
+    for (int64_t slot = 0; slot < sizes.at("batch_size") * drafts; ++slot)
+      tensors.at("state_indices").set(slot, static_cast<double>(slot));
+    for (int64_t item = 0; item < sizes.at("batch_size"); ++item)
+      tensors.at("num_accepted_tokens").set(item, static_cast<double>(1 + random.below(drafts)));
+  };
+  // Only one of a sequence's states is read.
+  step.unread_bytes = [state = step.outputs.back()](const Sizes& sizes) {
+    double bytes = static_cast<double>(size_of(state.dtype));
+    for (const Dimension& dimension : state.shape) bytes *= dimension.in(sizes);
+    return bytes * (1 - 1 / size(sizes, "seq_len"));
+  };
+  return step;
+}
+
+MutableTensor as_pool(const MutableTensor& states) {
+  const Extents& shape = states.shape();
+  return {states.data(),
+          states.dtype(),
+          {shape[0] * shape[1], shape[2], shape[3], shape[4]},
+          states.device()};
+}
+
+std::vector<Expected> expect_drafts(
+    const Views& tensors, Random random,
+    const std::function<reference::RecurrenceResult(int64_t item, int64_t head, int64_t tokens,
+                                                    const Tensor& start)>& reference_of_head) {
+  const Extents& shape = tensors.at("initial_state").shape();
+  const Tensor pool = as_pool(tensors.at("initial_state"));
+  return expect_sampled_heads(
+      shape[0] * shape[1], 1, shape[2], random, [&](int64_t slot, int64_t head) {
+        const int64_t item = slot / shape[1];
+        const int64_t token = slot % shape[1];
+        const int64_t source =
+            item * shape[1] + reference::read_index(tensors.at("num_accepted_tokens"), item) - 1;
+        const reference::RecurrenceResult result =
+            reference_of_head(item, head, token + 1, entry(entry(pool, 0, source), 1, head));
+        reference::Array last(1, result.output.columns());
+        std::copy(result.output[token].begin(), result.output[token].end(), last[0].begin());
+        return reference::RecurrenceResult{last, result.final_states};
+      });
+}
+
 double sampled_heads_bytes(double tokens) {
   return 8e3 * std::max<double>(kLeastHeads * tokens, kMostTokens);
 }

@@ -9,9 +9,14 @@ namespace solkern::eval::serving {
 
 Problem delta_rule();
 Problem delta_step();
+Problem delta_drafts();
 Problem ssd_scan();
 Problem ssd_step();
+Problem ssd_drafts();
+Problem causal_conv1d();
 Problem mla_decode();
+Problem mla_drafts();
+Problem mla_float8();
 Problem gated_mlp();
 Problem transformer_block();
 
@@ -30,5 +35,22 @@ std::vector<Expected> expect_sampled_heads(
     const std::function<reference::RecurrenceResult(int64_t item, int64_t head)>&
         reference_of_head);
 double sampled_heads_bytes(double tokens);
+
+// One head of the problem's initial state, if it has one.
+inline Tensor start_of(const Views& tensors, int64_t item, int64_t head) {
+  if (!tensors.contains("initial_state")) return {};
+  return entry(entry(tensors.at("initial_state"), 0, item), 1, head);
+}
+
+// From a recurrence's step: four draft tokens of each sequence, with a slot for each token's state.
+// The states become [batch, tokens, ...], of which as_pool gives the ops' view.
+Problem with_drafts(Problem step);
+MutableTensor as_pool(const MutableTensor& states);
+
+// `reference_of_head` gets one head of a sequence's first `tokens`, and that head's first state.
+std::vector<Expected> expect_drafts(
+    const Views& tensors, Random random,
+    const std::function<reference::RecurrenceResult(int64_t item, int64_t head, int64_t tokens,
+                                                    const Tensor& start)>& reference_of_head);
 
 }  // namespace solkern::eval::serving

@@ -32,25 +32,28 @@ BoundCall bind_scan(const Views& tensors) {
 }
 
 BoundCall bind_step(const Views& tensors) {
-  const MutableTensor state = tensors.at("final_state");
-  const int64_t batch = state.shape()[0];
-  const int64_t heads = state.shape()[1];
-  const int64_t rows = state.shape()[2];
-  const int64_t columns = state.shape()[3];
+  const bool has_drafts = tensors.contains("state_indices");
+  const MutableTensor state =
+      has_drafts ? as_pool(tensors.at("final_state")) : tensors.at("final_state");
+  const Extents& x = tensors.at("x").shape();
   const auto view = [&](const char* name, const Extents& shape, const Extents& strides) {
     const MutableTensor& tensor = tensors.at(name);
-    return MutableTensor(tensor.data(), tensor.dtype(), shape, strides, tensor.device());
+    return Tensor(tensor.data(), tensor.dtype(), shape, strides, tensor.device());
   };
-  const SsdStepArgs args{.x = view("x", {batch, heads, rows}, {heads * rows, rows, 1}),
-                         .dt = view("dt", {batch, heads, rows}, {heads, 1, 0}),
-                         .a = view("a", {heads, rows, columns}, {1, 0, 0}),
-                         .b = view("b", {batch, 1, columns}, {columns, columns, 1}),
-                         .c = view("c", {batch, 1, columns}, {columns, columns, 1}),
-                         .d = view("d", {heads, rows}, {1, 0}),
-                         .dt_bias = view("dt_bias", {heads, rows}, {1, 0}),
-                         .dt_softplus = true,
-                         .state = state,
-                         .output = view("output", {batch, heads, rows}, {heads * rows, rows, 1})};
+  SsdStepArgs args{.x = tensors.at("x"),
+                   .dt = view("dt", x, {x[1] * x[2], x[2], 1, 0}),
+                   .a = view("a", {x[2], x[3], state.shape()[3]}, {1, 0, 0}),
+                   .b = tensors.at("b"),
+                   .c = tensors.at("c"),
+                   .d = view("d", {x[2], x[3]}, {1, 0}),
+                   .dt_bias = view("dt_bias", {x[2], x[3]}, {1, 0}),
+                   .dt_softplus = true,
+                   .state = state,
+                   .output = tensors.at("output")};
+  if (has_drafts) {
+    args.state_indices = tensors.at("state_indices");
+    args.pool.num_accepted_tokens = tensors.at("num_accepted_tokens");
+  }
   return {[=](const Context& context) {
             plan_ssd_step(context, args);
             return size_t{0};
@@ -58,19 +61,22 @@ BoundCall bind_step(const Views& tensors) {
           [=](Context& context, Workspace) { solkern::ssd_step(context, args); }};
 }
 
+reference::RecurrenceResult ssd_head(const Views& tensors, int64_t item, int64_t head,
+                                     int64_t tokens, const Tensor& start) {
+  SsdScanArgs one = scan_arguments(tensors);
+  for (Tensor* input : {&one.x, &one.dt, &one.b, &one.c})
+    *input = entry(*input, 0, item).sliced(1, 0, tokens);
+  for (Tensor* input : {&one.x, &one.dt}) *input = entry(*input, 2, head);
+  for (Tensor* input : {&one.a, &one.d, &one.dt_bias}) *input = entry(*input, 0, head);
+  one.initial_state = start;
+  return reference::ssd_scan(one);
+}
+
 std::vector<Expected> expect_scan(const Views& tensors, Random random) {
-  const SsdScanArgs all = scan_arguments(tensors);
-  const Extents& shape = all.x.shape();
+  const Extents& shape = tensors.at("x").shape();
   return expect_sampled_heads(
       shape[0], shape[1], shape[2], random, [&](int64_t item, int64_t head) {
-        SsdScanArgs one = all;
-        for (Tensor* input : {&one.x, &one.dt}) *input = entry(entry(*input, 0, item), 2, head);
-        for (Tensor* input : {&one.b, &one.c}) *input = entry(*input, 0, item);
-        for (Tensor* input : {&one.a, &one.d, &one.dt_bias}) *input = entry(*input, 0, head);
-        if (tensors.contains("initial_state")) {
-          one.initial_state = entry(entry(tensors.at("initial_state"), 0, item), 1, head);
-        }
-        return reference::ssd_scan(one);
+        return ssd_head(tensors, item, head, shape[1], start_of(tensors, item, head));
       });
 }
 
@@ -120,6 +126,17 @@ Problem ssd_step() {
   problem.tolerance = {.atol = 5e-4, .rtol = 2e-2, .l2 = 5e-3};
   problem.cases = {{{1, 128}}, {{16, 128}}, {{128, 128}}};
   problem.bind = bind_step;
+  return problem;
+}
+
+Problem ssd_drafts() {
+  Problem problem = with_drafts(ssd_step());
+  problem.name = "ssd_drafts";
+  problem.cases = {{{16, 128}}};
+  problem.bind = bind_step;
+  problem.reference = [](const Views& tensors, Random random) {
+    return expect_drafts(tensors, random, std::bind_front(ssd_head, std::cref(tensors)));
+  };
   return problem;
 }
 

@@ -28,8 +28,8 @@ void* library() {
 #define SOLKERN_CUPTI(function) reinterpret_cast<decltype(&(function))>(dlsym(library(), #function))
 
 // CUPTI may hand buffers back on a thread of its own.
-std::mutex activities_mutex;
-std::vector<Activity> activities;
+std::mutex delivered_mutex;
+std::vector<Activity> delivered;
 
 void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   *size = size_t{1} << 16;
@@ -40,11 +40,11 @@ void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
 template <class Record>
 void note(const CUpti_Activity* record) {
   const auto* typed = reinterpret_cast<const Record*>(record);
-  activities.push_back({typed->start, typed->end});
+  delivered.push_back({typed->start, typed->end});
 }
 
 void take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
-  const std::scoped_lock lock(activities_mutex);
+  const std::scoped_lock lock(delivered_mutex);
   CUpti_Activity* record = nullptr;
   while (SOLKERN_CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record) == CUPTI_SUCCESS) {
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) note<CUpti_ActivityKernel10>(record);
@@ -64,10 +64,10 @@ class Recording : public Cupti {
     const CUptiResult status =
         SOLKERN_CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     if (status != CUPTI_SUCCESS) fail_system("cannot read CUPTI's records: error {}", int{status});
-    const std::scoped_lock lock(activities_mutex);
-    std::sort(activities.begin(), activities.end(),
+    const std::scoped_lock lock(delivered_mutex);
+    std::sort(delivered.begin(), delivered.end(),
               [](const Activity& a, const Activity& b) { return a.start < b.start; });
-    return std::exchange(activities, {});
+    return std::exchange(delivered, {});
   }
 };
 

@@ -1,6 +1,6 @@
 #include "solkern/ssd_scan.h"
 
-#include "../call.h"
+#include "../pool_options.h"
 
 namespace solkern::python {
 namespace {
@@ -10,7 +10,8 @@ void call_ssd_scan(const TorchTensor& x, const TorchTensor& dt, const TorchTenso
                    const TorchTensor& z, const TorchTensor& dt_bias, bool dt_softplus, float dt_min,
                    float dt_max, const TorchTensor& seq_idx, const TorchTensor& cu_seqlens,
                    const TorchTensor& initial_state, const TorchTensor& output,
-                   const TorchTensor& final_state) {
+                   const TorchTensor& final_state, const TorchTensor& state_indices,
+                   const TorchPoolOptions& pool) {
   Call call(output);
   call.run(ssd_scan, ssd_scan_workspace_size,
            {.x = call.view(x),
@@ -28,7 +29,9 @@ void call_ssd_scan(const TorchTensor& x, const TorchTensor& dt, const TorchTenso
             .cu_seqlens = call.view(cu_seqlens),
             .initial_state = call.view(initial_state),
             .output = call.view(output),
-            .final_state = call.view(final_state)});
+            .final_state = call.view(final_state),
+            .state_indices = call.view(state_indices),
+            .pool = pool.view(call)});
 }
 
 const Binding kSsdScanBinding([](nb::module_& module) {
@@ -36,7 +39,7 @@ const Binding kSsdScanBinding([](nb::module_& module) {
              nullable("b"), nullable("c"), nullable("d"), nullable("z"), nullable("dt_bias"),
              nb::arg("dt_softplus"), nb::arg("dt_min"), nb::arg("dt_max"), nullable("seq_idx"),
              nullable("cu_seqlens"), nullable("initial_state"), nullable("output"),
-             nullable("final_state"));
+             nullable("final_state"), nullable("state_indices"), nb::arg("pool"));
 });
 
 }  // namespace

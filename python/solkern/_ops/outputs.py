@@ -9,8 +9,21 @@ def contiguous_like(tensor: Tensor) -> Tensor:
 
 
 def final_states(
-    tokens: Tensor, cu_seqlens: Tensor | None, sizes: tuple[int, ...], keep: bool
+    tokens: Tensor,
+    cu_seqlens: Tensor | None,
+    sizes: tuple[int, ...],
+    keep: bool,
+    dtype: torch.dtype = torch.float32,
 ) -> Tensor:
     """One state for each sequence. An op cannot return None, so unwanted states are empty."""
     sequences = tokens.shape[:1] if cu_seqlens is None else (max(cu_seqlens.numel() - 1, 0),)
-    return tokens.new_empty((*sequences, *sizes) if keep else (0,), dtype=torch.float32)
+    return tokens.new_empty((*sequences, *sizes) if keep else (0,), dtype=dtype)
+
+
+def unless_given(written: Tensor, given: Tensor | None) -> Tensor:
+    """An op must not return its own argument, so an empty tensor stands for the caller's."""
+    return written if given is None else written.new_empty(0)
+
+
+def given_or(given: Tensor | None, allocated: Tensor) -> Tensor:
+    return allocated if given is None else given

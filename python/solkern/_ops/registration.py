@@ -1,6 +1,7 @@
 """Registers an op with torch.library."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -29,13 +30,7 @@ def _are_plain(arguments: Iterable[Any], records: bool) -> bool:
     return True
 
 
-def register(
-    schema: str,
-) -> Callable[[Callable[Concatenate[bool, Arguments], Result]], Callable[Arguments, Result]]:
-    """Makes an op of `body(shapes_only, <the schema's arguments>)`, and returns a way to call it.
-
-    The body allocates the outputs, and fills them unless `shapes_only` is set, as it is in tracing.
-    """
+def _define(schema: str, body: Callable[..., object]) -> Callable[..., Any]:
     name = _library.define(schema)
     op = getattr(torch.ops.solkern, name).default
     mutates = "!" in schema
@@ -47,20 +42,56 @@ def register(
         keys = keys_below_autograd(keys)
         return refusing_gradients(name, lambda: op.redispatch(keys, *arguments, **keywords), inputs)
 
+    _library.impl(name, functools.partial(body, False), "CompositeExplicitAutograd")
+    _library.impl(name, with_autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(op, functools.partial(body, True), lib=_library)
+    return op
+
+
+def _in_place_schema(schema: str, writes: tuple[str, ...]) -> str:
+    inputs, results = schema.replace("(", "_in_place(", 1).rsplit(") ->", 1)
+    written = "".join(f", Tensor({name}!)? {name}=None" for name in writes)
+    return f"{inputs}{written}) ->{results}"
+
+
+def register(
+    schema: str, writes: tuple[str, ...] = ()
+) -> Callable[[Callable[Concatenate[bool, Arguments], Result]], Callable[Arguments, Result]]:
+    """Makes an op of `body(shapes_only, <the schema's arguments>)`, and returns a way to call it.
+
+    The body allocates the outputs, and fills them unless `shapes_only` is set, as it is in tracing.
+    `writes` names its last arguments: optional tensors of the caller's that it writes. A call that
+    gives any goes to a second op, <name>_in_place, so that the first stays free of mutation.
+    """
+
     def with_body(
         body: Callable[Concatenate[bool, Arguments], Result],
     ) -> Callable[Arguments, Result]:
+        places = [list(inspect.signature(body).parameters).index(name) - 1 for name in writes]
+
+        def noting_writes(shapes_only: bool, /, *arguments: Any, **keywords: Any) -> Result:
+            result = body(shapes_only, *arguments, **keywords)
+            for name, place in zip(writes, places, strict=True):
+                written = arguments[place] if place < len(arguments) else keywords.get(name)
+                if written is not None and not shapes_only:
+                    torch.autograd.graph.increment_version(written)
+            return result
+
+        op = _define(schema, body)
+        in_place = _define(_in_place_schema(schema, writes), noting_writes) if writes else op
+
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
             """The dispatcher takes longer than a small kernel, so it is used only if it matters."""
+            for name in writes:
+                if keywords.get(name) is None:
+                    keywords.pop(name, None)
+            is_in_place = any(name in keywords for name in writes)
             if needs_dispatcher() or not _are_plain(
                 (*arguments, *keywords.values()), torch.is_grad_enabled()
             ):
-                return op(*arguments, **keywords)
-            return body(False, *arguments, **keywords)
+                return (in_place if is_in_place else op)(*arguments, **keywords)
+            return (noting_writes if is_in_place else body)(False, *arguments, **keywords)
 
-        _library.impl(name, functools.partial(body, False), "CompositeExplicitAutograd")
-        _library.impl(name, with_autograd, "Autograd", with_keyset=True)
-        torch.library.register_fake(op, functools.partial(body, True), lib=_library)
         return call
 
     return with_body

@@ -40,7 +40,7 @@ inline constexpr int kAttentionThreads = kAttentionWarps * kWarpSize;
 template <class Visitor>
 void for_type_and_head_size(const AttentionParams& params, Visitor visit) {
   static constexpr std::array kSizes = {24, 40, 64, 80, 128};
-  const auto size = std::lower_bound(kSizes.begin(), kSizes.end(), params.head_size);
+  const auto* const size = std::lower_bound(kSizes.begin(), kSizes.end(), params.head_size);
   for_16_bit_type(params.dtype, [&]<DType kType>() {
     for_index<kSizes.size()>(size - kSizes.begin(), [&]<size_t kIndex>() {
       visit.template operator()<kType, kSizes[kIndex]>();

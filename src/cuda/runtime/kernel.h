@@ -41,7 +41,7 @@ struct View {
   DType dtype = DType::float32;
 };
 
-static_assert(kDTypeCount == 5, "check for_16_bit_type, and the loads and stores of cuda/tile");
+static_assert(kDTypeCount == 7, "check for_16_bit_type, and the loads and stores of cuda/tile");
 
 // Calls `visit.template operator()<type>()` for one of the two 16-bit types.
 template <class Visitor>

@@ -95,18 +95,21 @@ Tensor staged_matrix(LaunchPlan& plan, const Tensor& tensor) {
 }
 
 StagedOutput::StagedOutput(LaunchPlan& plan, const MutableTensor& output, int64_t multiple)
-    : StagedOutput(plan, output, multiple, true) {}
+    : StagedOutput(plan, output, output.dtype(), multiple) {}
 
-StagedOutput::StagedOutput(LaunchPlan& plan, const MutableTensor& output, int64_t multiple,
-                           bool is_usable)
+StagedOutput::StagedOutput(LaunchPlan& plan, const MutableTensor& output, DType dtype,
+                           int64_t multiple)
+    : StagedOutput(plan, output, dtype, multiple, dtype == output.dtype()) {}
+
+StagedOutput::StagedOutput(LaunchPlan& plan, const MutableTensor& output, DType dtype,
+                           int64_t multiple, bool is_usable)
     : output_(output), view_(output) {
   const Extents shape = padded_shape(output, multiple);
-  if (!is_usable || !is_usable_as(output, shape))
-    view_ = staged_ = plan.take(output.dtype(), shape);
+  if (!is_usable || !is_usable_as(output, shape)) view_ = staged_ = plan.take(dtype, shape);
 }
 
 StagedOutput StagedOutput::matrix(LaunchPlan& plan, const MutableTensor& output) {
-  StagedOutput staged(plan, output, kVector, row_stride(output).has_value());
+  StagedOutput staged(plan, output, output.dtype(), kVector, row_stride(output).has_value());
   staged.view_ = as_matrix(staged.view_);
   return staged;
 }

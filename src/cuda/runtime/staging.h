@@ -29,6 +29,8 @@ Tensor staged_matrix(LaunchPlan& plan, const Tensor& tensor);
 class StagedOutput {
  public:
   StagedOutput(LaunchPlan& plan, const MutableTensor& output, int64_t multiple = kVector);
+  // For a kernel that writes `dtype`.
+  StagedOutput(LaunchPlan& plan, const MutableTensor& output, DType dtype, int64_t multiple);
   // As [rows, padded width].
   static StagedOutput matrix(LaunchPlan& plan, const MutableTensor& output);
 
@@ -37,7 +39,8 @@ class StagedOutput {
   void finish(const LaunchPlan& plan) const;
 
  private:
-  StagedOutput(LaunchPlan& plan, const MutableTensor& output, int64_t multiple, bool is_usable);
+  StagedOutput(LaunchPlan& plan, const MutableTensor& output, DType dtype, int64_t multiple,
+               bool is_usable);
 
   MutableTensor output_;
   MutableTensor staged_;

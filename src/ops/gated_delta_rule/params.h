@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "core/call.h"
-#include "core/views.h"
+#include "core/state_pool.h"
 #include "solkern/gated_delta_rule.h"
 
 namespace solkern {
@@ -13,14 +12,14 @@ inline constexpr float kL2NormEpsilon = 1e-6F;
 
 struct GatedDeltaRuleParams {
   const GatedDeltaRuleArgs& args;
-  int64_t sequences;
-  int64_t tokens;  // T: in each sequence, or in all of them if they are packed
+  Sequences sequences;
+  StatePool pool;
   int64_t key_heads;
   int64_t value_heads;
   int64_t key_size;
   int64_t value_size;
-  int64_t slots;  // In each state tensor.
   float scale;
+  float beta_limit;  // β is this times the sigmoid of beta, or beta itself if this is 0.
 };
 
 template <Isa kIsa>

@@ -1,4 +1,5 @@
-#include "core/sequence_checks.h"
+#include <algorithm>
+
 #include "ops/run_on_cuda.h"
 #include "ops/ssd_scan/params.h"
 
@@ -29,7 +30,7 @@ SsdScanParams checked(const Checker& check, const SsdScanArgs& args) {
   check.optional_input("z", args.z, args.x.dtype(), x);
   check.optional_input("dt_bias", args.dt_bias, kFloats, {x[2]});
   check.optional_input("seq_idx", args.seq_idx, kIndices, {x[0], x[1]});
-  check.output("output", args.output, args.x.dtype(), x);
+  check.output("output", args.output, kFloats, x);
   check.range("the head size of x", x[3], 1, kMaxSize);
   check.range("the state size of b", b[3], 1, check.is_on_cuda() ? kMaxCudaStateSize : kMaxSize);
   check.multiple("the heads of x", x[2], "the groups of b", b[2]);
@@ -37,14 +38,19 @@ SsdScanParams checked(const Checker& check, const SsdScanArgs& args) {
     check.fail("dt_min must be at most dt_max, got {} and {}", args.dt_min, args.dt_max);
   }
 
-  const int64_t sequences = count_sequences(check, "x", x[0], args.cu_seqlens);
-  const Extents state = {sequences, x[2], x[3], b[3]};
-  check.optional_input("initial_state", args.initial_state, DType::float32, state);
-  check.optional_output("final_state", args.final_state, DType::float32, state);
+  const Sequences sequences = Sequences::checked(check, "x", x[0], x[1], args.cu_seqlens);
+  check.optional_input("state_indices", args.state_indices, kIndices, {sequences.count});
+  const StatePool pool = StatePool::checked(check, sequences.count, args.state_indices, args.pool,
+                                            args.initial_state, args.final_state);
+  if (args.seq_idx && args.pool.checkpoint_indices)
+    check.fail("checkpoint_indices must not come with seq_idx: mark the sequences with cu_seqlens");
+  const Extents state = {pool.slots, x[2], x[3], b[3]};
+  check.optional_input("initial_state", args.initial_state, kFloats, state);
+  check.optional_output("final_state", args.final_state, kFloats, state);
   return {.args = args,
           .d = checked_d(check, args.d, x[2], x[3]),
           .sequences = sequences,
-          .tokens = x[1],
+          .pool = pool,
           .heads = x[2],
           .head_size = x[3],
           .groups = b[2],
@@ -56,9 +62,12 @@ size_t execute(const Call& call, const SsdScanArgs& args) {
   const SsdScanParams params = checked(check, args);
   const bool writes_nothing = args.output.elements() == 0 && args.final_state.elements() == 0;
   if (call.is_on_cuda()) return writes_nothing ? 0 : run_on_cuda(call, params);
-  if (call.runs() && args.cu_seqlens) check_boundaries(check, "x", params.tokens, args.cu_seqlens);
-  if (writes_nothing) return 0;
-  return dispatch(call.isa(), [&]<Isa kIsa>() { return ssd_scan_cpu<kIsa>(call, params); });
+  if (call.runs()) params.sequences.check_boundaries(check, "x");
+  const size_t for_check = params.pool.check_indices(call, check, params.sequences);
+  if (writes_nothing) return for_check;
+  return std::max(for_check, dispatch(call.isa(), [&]<Isa kIsa>() {
+                    return ssd_scan_cpu<kIsa>(call, params);
+                  }));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/call.h"
+#include "core/state_pool.h"
 #include "solkern/ssd_scan.h"
 
 namespace solkern {
@@ -12,8 +12,8 @@ inline constexpr int64_t kScanChunk = 64;
 struct SsdScanParams {
   const SsdScanArgs& args;
   Tensor d;  // Optional, and always [H, P].
-  int64_t sequences;
-  int64_t tokens;  // T: in each sequence, or in all of them if they are packed
+  Sequences sequences;
+  StatePool pool;
   int64_t heads;
   int64_t head_size;
   int64_t groups;

@@ -64,8 +64,8 @@ TEST_F(Command, HasAServingSuite) {
   const Json list = json_of("list --suite serving");
   size_t cases = 0;
   for (const Json& problem : list["problems"]) cases += problem["cases"].size();
-  EXPECT_EQ(list["problems"].size(), 7U);
-  EXPECT_EQ(cases, 21U);
+  EXPECT_EQ(list["problems"].size(), 12U);
+  EXPECT_EQ(cases, 27U);
   const Json result =
       json_of("check --suite serving --case batch_size=2,key_heads=1,value_heads=2,seq_len=5");
   EXPECT_EQ(result["suite"], "serving");

@@ -12,6 +12,11 @@ const std::map<std::string, Case> kSmallServingCases = {
     {"ssd_scan", {{2, 70, 3}}},
     {"ssd_step", {{3, 5}}},
     {"mla_decode", {{2, 70, 20}}},
+    {"delta_drafts", {{2, 1, 2}}},
+    {"ssd_drafts", {{2, 3}}},
+    {"causal_conv1d", {{2, 5, 70}}},
+    {"mla_drafts", {{2, 70, 3}}},
+    {"mla_float8", {{2, 70, 3}}},
     {"gated_mlp", {{3, 64, 96}}},
     {"transformer_block", {{2, 40, 128, 9, 48}}}};
 
@@ -36,7 +41,10 @@ TEST(Serving, EveryProblemPassesAndFailsWithoutAnyOfItsInputs) {
       if (input.name == "norm_eps") continue;
       const HostTensor zeros(input.dtype, shape_of(input, sizes_of(problem, which)));
       std::fill_n(zeros.data(), zeros.bytes(), std::byte{});
-      if (input.name == "kv_indptr") continue;  // The op itself refuses lengths with no pages.
+      // The ops themselves refuse zeros in these.
+      if (input.name == "kv_indptr" || input.name == "state_indices" ||
+          input.name == "num_accepted_tokens")
+        continue;
       EXPECT_FALSE(run_trial(context, without_input(problem, input, zeros), which, {}).passed())
           << problem.name << " without " << input.name;
     }

@@ -61,12 +61,11 @@ class DeltaChunk {
   }
 
   // The work that all panels of a value head share.
-  void load_gates(const Matrix& g, const Matrix& beta) {
+  void load_gates(const DeltaSequence& sequence, int64_t head, int64_t first_token) {
     Factors& f = *f_;
     Triangles& t = *t_;
     std::fill_n(f.g, kChunk, 0.0F);
-    load_row(g, length_, f.g);
-    load_row(beta, length_, f.beta);
+    sequence.load_gates(head, first_token, length_, f.g, f.beta);
     find_state_decays();
     Decay(f.g, length_, f.steps)
         .for_each_strip_row(

@@ -36,17 +36,14 @@ class DeltaTask {
     key_head_ = key_head;
     part_ = part;
     panels_ = partition_.panels(part);
-    if (sequence.is_padding()) return zero_output(sequence);
-    const GatedDeltaRuleArgs& args = p_.args;
-    if (args.initial_state || sequence.length() == 0) load_states(sequence);
+    const SequenceSlots& slots = sequence.slots();
+    if (slots.is_padding()) return zero_output(sequence);
+    if (!slots.starts_from_zero() || sequence.length() == 0) load_states(sequence);
     for (int64_t start = 0; start < sequence.length(); start += kDeltaChunk) {
       advance(sequence, start);
+      store_states(sequence, slots.checkpoint(start + kDeltaChunk));
     }
-    if (!args.final_state) return;
-    for (int64_t panel = 0; panel < panels_; ++panel) {
-      store_rows(states_[panel].values, kPanel, p_.key_size, columns(panel),
-                 sequence.state(args.final_state, head(panel)).from(0, column(panel)));
-    }
+    store_states(sequence, slots.last());
   }
 
  private:
@@ -71,10 +68,16 @@ class DeltaTask {
 
   void load_states(const DeltaSequence& sequence) const {
     for (int64_t panel = 0; panel < panels_; ++panel) {
-      const Tensor& given = p_.args.initial_state;
-      states_[panel].start_from(
-          given ? sequence.state(given, head(panel)).from(0, column(panel)) : Matrix{},
-          columns(panel));
+      const Matrix given = sequence.initial_state(head(panel));
+      states_[panel].start_from(given.data != nullptr ? given.from(0, column(panel)) : given,
+                                columns(panel));
+    }
+  }
+
+  void store_states(const DeltaSequence& sequence, int64_t slot) const {
+    for (int64_t panel = 0; panel < panels_ && slot >= 0; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.key_size, columns(panel),
+                 sequence.stored_state(slot, head(panel)).from(0, column(panel)));
     }
   }
 
@@ -86,17 +89,14 @@ class DeltaTask {
     const Matrix k = sequence.rows(args.k, key_head_).from(start);
     chunk_.load_keys(q, k, length);
     for (int64_t panel = 0; panel < panels_; ++panel) {
-      if (panel == 0 || column(panel) == 0) {
-        chunk_.load_gates(sequence.gates(args.g, head(panel)).from(0, start),
-                          sequence.gates(args.beta, head(panel)).from(0, start));
-      }
+      if (panel == 0 || column(panel) == 0) chunk_.load_gates(sequence, head(panel), start);
       const Matrix next_v = panel + 1 < panels_
                                 ? rows(sequence, args.v, panel + 1).from(start)
                                 : rows(sequence, args.v, 0).from(is_last ? start : start + length);
       chunk_.advance({.v = rows(sequence, args.v, panel).from(start),
                       .output = rows(sequence, args.output, panel).from(start),
                       .columns = columns(panel)},
-                     next_v, states_[panel], start == 0 && !args.initial_state,
+                     next_v, states_[panel], start == 0 && sequence.slots().starts_from_zero(),
                      !is_last || static_cast<bool>(args.final_state));
     }
   }
@@ -121,35 +121,40 @@ class GatedDeltaRule {
         scans_(arena, threads_, partition_) {}
 
   void run() const {
-    int64_t single_steps = 0;
-    for (int64_t n = 0; n < p_.sequences; ++n) {
-      single_steps += DeltaSequence(p_, n).takes_one_step() ? 1 : 0;
+    int64_t stepping = 0;
+    for (int64_t n = 0; n < p_.sequences.count; ++n) {
+      stepping += DeltaSequence(p_, n).takes_steps() ? 1 : 0;
     }
-    if (single_steps > 0) run_steps();
-    if (single_steps < p_.sequences) run_scans();
+    if (stepping > 0) run_steps();
+    if (stepping < p_.sequences.count) run_scans();
+    zero_tokens(p_.args.output, 1, p_.sequences.end(), p_.sequences.tokens);
   }
 
  private:
   static int threads_for(const GatedDeltaRuleParams& p, int threads) {
     const double outputs = product_of(p.args.output.elements());
-    const double states = product_of(p.sequences, p.value_heads, p.key_size, p.value_size);
+    const double states = product_of(p.sequences.count, p.value_heads, p.key_size, p.value_size);
     return threads_for_work(threads, product_of(3, outputs, p.key_size), 4 * outputs + states);
   }
 
   void run_steps() const {
-    parallel_for(threads_, p_.sequences * p_.value_heads, [&](int thread, int64_t task) {
+    parallel_for(threads_, p_.sequences.count * p_.value_heads, [&](int thread, int64_t task) {
       const DeltaSequence sequence(p_, task / p_.value_heads);
-      if (sequence.takes_one_step()) steps_[thread].run(sequence, task % p_.value_heads);
+      if (!sequence.takes_steps()) return;
+      const int64_t head = task % p_.value_heads;
+      steps_[thread].run(sequence, head,
+                         head + 1 < p_.value_heads ? sequence.initial_state(head + 1) : Matrix{});
     });
   }
 
   void run_scans() const {
     const int64_t parts = partition_.parts();
-    parallel_for(threads_, p_.sequences * p_.key_heads * parts, [&](int thread, int64_t task) {
-      const DeltaSequence sequence(p_, task / parts / p_.key_heads);
-      if (sequence.takes_one_step()) return;
-      scans_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
-    });
+    parallel_for(threads_, p_.sequences.count * p_.key_heads * parts,
+                 [&](int thread, int64_t task) {
+                   const DeltaSequence sequence(p_, task / parts / p_.key_heads);
+                   if (sequence.takes_steps()) return;
+                   scans_[thread].run(sequence, task / parts % p_.key_heads, task % parts);
+                 });
   }
 
   const GatedDeltaRuleParams& p_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/runtime/kernel_set.h"
+#include "cuda/runtime/pool_views.h"
 #include "ops/gated_delta_rule/cuda/variant.h"
 
 namespace solkern::cuda {
@@ -39,14 +40,15 @@ struct DeltaKernelParams {
   View<4> v;  // [B, T, HV, column groups · a block's columns]
   View<3> g;
   View<3> beta;
+  View<1> a_log;
+  View<1> dt_bias;
   View<1> cu_seqlens;
-  View<4> initial_state;
-  View<1> state_indices;
   View<4> output;
+  View<4> initial_state;  // [slots, HV, V, K], since a warp holds Sᵀ.
   View<4> final_state;
+  PoolViews pool;
   int64_t sequences;
   int64_t tokens;
-  int64_t slots;
   unsigned chunks_in_sequence;  // At most, if they are packed.
   unsigned key_heads;
   unsigned value_heads;
@@ -54,6 +56,7 @@ struct DeltaKernelParams {
   int key_size;  // Of the states, which are not padded.
   int value_size;
   float scale;
+  float beta_limit;  // β is this times the sigmoid of beta, or beta itself if this is 0.
   bool l2_norm;
   DeltaVariant variant;
 

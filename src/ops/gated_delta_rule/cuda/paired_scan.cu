@@ -58,6 +58,7 @@ class PairedScan {
         task_(task),
         pipeline_(pipeline),
         exchange_(pipeline.extra()[pair_index()]),
+        sums_(sums),
         state_(sums),
         is_state_warp_(is_state_warp) {}
 
@@ -73,6 +74,7 @@ class PairedScan {
       const PreparedChunk& prepared = pipeline_.begin_second_phase(chunk);
       if (is_state_warp_) {
         advance_state(chunk, prepared, product, values);
+        sums_.store_checkpoint(p_, task_, opaque(chunk), state_.unit());
       } else {
         produce_output(chunk, prepared, product);
       }
@@ -141,6 +143,7 @@ class PairedScan {
   const DeltaTask& task_;
   const Pipeline<kType, kKeySize>& pipeline_;
   Exchange<kKeySize>& exchange_;
+  DeltaState<kKeySize>& sums_;
   State state_;
   bool is_state_warp_;
 };
@@ -153,15 +156,15 @@ __global__ void __launch_bounds__(kThreads, 1) delta_paired_scan(const __grid_co
   const bool is_state_warp = uniform_warp_index() >= kPairs;
   const bool has_chunks = pipeline.start();
   if (!has_chunks && !is_state_warp) return;
-  if (!task.has_slot(p)) return task.answer_without_slot(p);
+  if (!task.slots.is_computed()) return task.answer_without_state(p);
   DeltaState<kKeySize> state;
   if (is_state_warp) state.load(p, task);
   if (has_chunks) {
     PairedScan<kType, kKeySize>(p, task, pipeline, state, is_state_warp).run();
   } else if (task.sequence.length == 1) {  // Packed, it gets the bits that it would alone.
-    state.step(p, task, OnlyToken<kType, kKeySize>(p, task));
+    state.step(p, task, StepToken<kType, kKeySize>(p, task, 0));
   }
-  if (is_state_warp) state.store(p, task);
+  if (is_state_warp) state.store(p, task, SequenceSlots::last(p.pool, task.sequence_index(p)));
 }
 
 double cost(const DeviceInfo& device, const Params& p) {

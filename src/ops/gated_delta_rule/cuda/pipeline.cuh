@@ -44,7 +44,7 @@ class ChunkPipeline {
 
   // Returns false if there is nothing to scan: the sequence has no slot, or under two tokens.
   SOLKERN_DEVICE bool start() const {
-    if (!task_.has_slot(p_) || sequence_.length <= 1) {
+    if (!task_.slots.is_computed() || sequence_.length <= 1) {
       follow_earlier_launch();
       return false;
     }
@@ -57,9 +57,7 @@ class ChunkPipeline {
   SOLKERN_DEVICE int chunks() const {
     return static_cast<int>((sequence_.length - 1) / kChunk) + 1;
   }
-  SOLKERN_DEVICE bool has_state(int chunk) const {
-    return chunk > 0 || p_.initial_state.data != nullptr;
-  }
+  SOLKERN_DEVICE bool has_state(int chunk) const { return chunk > 0 || task_.slots.reads(p_.pool); }
 
   static SOLKERN_DEVICE const KeyTile& k(int chunk) { return shared().k[chunk % 2]; }
   static SOLKERN_DEVICE const KeyTile& q() { return shared().q; }

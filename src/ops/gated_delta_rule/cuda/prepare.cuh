@@ -24,18 +24,15 @@ struct HeadScratch {
   // One warp calls it.
   SOLKERN_DEVICE void load_gates(const DeltaKernelParams& p, const DeltaSequence& sequence,
                                  int64_t chunk, unsigned head) {
-    RawFloat raw_g[kTokensInLane];
-    RawFloat raw_beta[kTokensInLane];
+    RawGates raw[kTokensInLane];
     SOLKERN_UNROLL
-    for (int i = 0; i < kTokensInLane; ++i) {
-      raw_g[i] = sequence.gate(p.g, chunk * kChunk + own_token(i), head);
-      raw_beta[i] = sequence.gate(p.beta, chunk * kChunk + own_token(i), head);
-    }
+    for (int i = 0; i < kTokensInLane; ++i)
+      raw[i] = {p, sequence, chunk * kChunk + own_token(i), head};
     float own_g[kTokensInLane];
     SOLKERN_UNROLL
     for (int i = 0; i < kTokensInLane; ++i) {
-      own_g[i] = raw_g[i].value();
-      beta[own_token(i)] = raw_beta[i].value();
+      own_g[i] = raw[i].log_decay(p);
+      beta[own_token(i)] = raw[i].beta(p);
     }
     gamma.accumulate(own_g);
     __syncwarp();

@@ -49,6 +49,7 @@ SOLKERN_DEVICE void scan(const Params& p, const DeltaTask& task,
                      task.sequence.tokens_in(chunk), updates_state, non_finite,
                      [&](int block, const HighLow& u) { output.add(block, u); });
     output.store<kType>(p, task, opaque(chunk), non_finite);
+    sums.store_checkpoint(p, task, opaque(chunk), state.unit());
   }
   state.finish();
 }
@@ -61,15 +62,15 @@ __global__ void __launch_bounds__(2 * kPanelThreads, 1)
   const DeltaTask task(p, panels * kPanelColumns, warp_index());
   const Pipeline<kType, kKeySize> pipeline(p, task, panels);
   const bool has_chunks = pipeline.start();
-  if (!task.has_slot(p)) return task.answer_without_slot(p);
+  if (!task.slots.is_computed()) return task.answer_without_state(p);
   DeltaState<kKeySize> state;
   state.load(p, task);
   if (has_chunks) {
     scan<kType>(p, task, pipeline, state);
   } else if (task.sequence.length == 1) {  // Packed, it gets the bits that it would alone.
-    state.step(p, task, OnlyToken<kType, kKeySize>(p, task));
+    state.step(p, task, StepToken<kType, kKeySize>(p, task, 0));
   }
-  state.store(p, task);
+  state.store(p, task, SequenceSlots::last(p.pool, task.sequence_index(p)));
 }
 
 DeltaScan describe(const Params& p, int panels) {

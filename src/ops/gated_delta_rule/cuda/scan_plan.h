@@ -12,9 +12,9 @@ struct DeltaScan {
   int shared_bytes_when_fused;
 };
 
-// Calls of one token are left to the float32 step, which rounds differently.
+// Calls of one token, and of drafts, are left to the float32 step, which rounds differently.
 inline bool has_tokens_to_scan(const DeviceInfo& /*device*/, const DeltaKernelParams& p) {
-  return p.tokens > 1;
+  return p.tokens > 1 && p.pool.most_drafts == 0;
 }
 
 // `products` is what a block's busiest tensor core does for a chunk.

@@ -3,6 +3,7 @@
 
 #include "cuda/ptx/approximate.cuh"
 #include "cuda/ptx/dependent_launch.cuh"
+#include "cuda/tile/activations.cuh"
 #include "cuda/tile/high_low.cuh"
 #include "cuda/tile/raw_elements.cuh"
 #include "cuda/tile/shared_tiles.cuh"
@@ -52,17 +53,13 @@ struct DeltaSequence : TokenRange {
     return {row(view, chunk * kChunk, head) + column, view.strides[1], tokens_in(chunk)};
   }
 
-  // g or β. Both are 0 past the sequence's end.
-  SOLKERN_DEVICE RawFloat gate(const View<3>& view, int64_t token, unsigned head) const {
-    return RawFloat::load_if(token < length, view, item, start + token, head);
-  }
-
   // The block's first 64 threads ask for a chunk's gates, which may be far apart.
   SOLKERN_DEVICE void prefetch_gates(const DeltaKernelParams& p, int64_t chunk,
                                      unsigned head) const {
     if (thread_index() >= tokens_in(chunk)) return;
-    prefetch(p.g, item, start + chunk * kChunk + thread_index(), head);
-    prefetch(p.beta, item, start + chunk * kChunk + thread_index(), head);
+    if (p.g.data != nullptr) prefetch(p.g, item, start + chunk * kChunk + thread_index(), head);
+    if (p.beta.data != nullptr)
+      prefetch(p.beta, item, start + chunk * kChunk + thread_index(), head);
   }
 
   SOLKERN_DEVICE PreparedChunk& prepared(const DeltaKernelParams& p, int64_t chunk,
@@ -71,6 +68,42 @@ struct DeltaSequence : TokenRange {
   }
 
   int64_t first_chunk;
+};
+
+// A token's log decay and β, loaded but not yet converted. Both are 0 past the sequence's end.
+class RawGates {
+ public:
+  RawGates() = default;
+  SOLKERN_DEVICE RawGates(const DeltaKernelParams& p, const TokenRange& sequence, int64_t token,
+                          unsigned head)
+      : exists_(token < sequence.length),
+        g_(RawFloat::load_if(exists_ && p.g.data != nullptr, p.g, sequence.item,
+                             sequence.start + token, head)),
+        beta_(RawFloat::load_if(exists_ && p.beta.data != nullptr, p.beta, sequence.item,
+                                sequence.start + token, head)) {
+    if (p.a_log.data == nullptr) return;
+    a_log_ = RawFloat::load(p.a_log, head);
+    dt_bias_ = RawFloat::load_if(p.dt_bias.data != nullptr, p.dt_bias, head);
+  }
+
+  SOLKERN_DEVICE float log_decay(const DeltaKernelParams& p) const {
+    if (p.a_log.data == nullptr) return g_.value();
+    const float rate = exp2(kLog2E * a_log_.value());
+    return exists_ ? __fmul_rn(-rate, softplus(g_.value() + dt_bias_.value())) : 0;
+  }
+
+  SOLKERN_DEVICE float beta(const DeltaKernelParams& p) const {
+    float beta = p.beta.data != nullptr ? beta_.value() : 1;
+    if (p.beta_limit != 0) beta = __fmul_rn(p.beta_limit, reciprocal(1 + exp2(-kLog2E * beta)));
+    return exists_ ? beta : 0;
+  }
+
+ private:
+  bool exists_;
+  RawFloat g_;
+  RawFloat beta_;
+  RawFloat a_log_{};
+  RawFloat dt_bias_{};
 };
 
 SOLKERN_DEVICE float norm_factor(const DeltaKernelParams& p, float sum_of_squares) {

@@ -3,7 +3,6 @@
 
 #include "cuda/ptx/approximate.cuh"
 #include "cuda/ptx/convert.cuh"
-#include "cuda/ptx/predicated_store.cuh"
 #include "cuda/tile/decay.cuh"
 #include "ops/gated_delta_rule/cuda/sequence.cuh"
 
@@ -16,25 +15,20 @@ struct DeltaTask {
         key_head(p.variant.key_head_of(head)),
         first_column(blockIdx.x % p.column_groups * columns_in_block),
         own_column(first_column + kFragment * fragment) {
-    const int64_t n = blockIdx.x / p.column_groups / p.value_heads;
-    const bool has_pool = p.state_indices.data != nullptr;
-    const RawIndex index = RawIndex::load_if(has_pool, p.state_indices, n);
+    const unsigned n = sequence_index(p);
+    slots = {p.pool, n};
     sequence = DeltaSequence::read(p, n);
-    slot = has_pool ? index.value() : n;
+    slots.settle(p.pool, n, sequence.length);
   }
 
-  SOLKERN_DEVICE bool has_slot(const DeltaKernelParams& p) const {
-    return slot >= 0 && slot < p.slots;
+  // It is worked out at each use, which spares the scans a register.
+  static SOLKERN_DEVICE unsigned sequence_index(const DeltaKernelParams& p) {
+    return opaque(blockIdx.x) / p.column_groups / p.value_heads;
   }
 
-  // The output is 0 if the sequence is padding, and NaN if its index is out of range.
-  SOLKERN_DEVICE void answer_without_slot(const DeltaKernelParams& p) const {
-    const uint32_t word = slot < 0 ? 0 : UINT32_MAX;
-#pragma unroll 1
-    for (int64_t token = lane_index() / 2; token < sequence.length; token += kWarpSize / 2) {
-      uint16_t* row = sequence.row(p.output, token, head) + own_column;
-      reinterpret_cast<uint4*>(row)[lane_index() % 2] = {word, word, word, word};
-    }
+  // For a sequence that is padding or has a bad index.
+  SOLKERN_DEVICE void answer_without_state(const DeltaKernelParams& p) const {
+    fill_output(p.output, sequence, head, own_column, slots.filler());
   }
 
   unsigned head;
@@ -42,7 +36,7 @@ struct DeltaTask {
   int first_column;
   int own_column;
   DeltaSequence sequence;
-  int64_t slot;
+  SequenceSlots slots;
 };
 
 // This lane's columns of a row of q or k.
@@ -74,25 +68,25 @@ struct KeyRow {
   uint32_t pairs[kKeySize / 8];
 };
 
-// The inputs of a sequence of one token, not yet converted. An empty sequence reads nothing.
+// One token's inputs, not yet converted. Past the sequence's end nothing is read.
 template <DType kType, int kKeySize>
-struct OnlyToken {
-  SOLKERN_DEVICE OnlyToken(const DeltaKernelParams& p, const DeltaTask& task)
-      : exists(task.sequence.length == 1),
-        g(task.sequence.gate(p.g, 0, task.head)),
-        beta(task.sequence.gate(p.beta, 0, task.head)),
-        k(exists, task.sequence.row(p.k, 0, task.key_head)),
-        q(exists, task.sequence.row(p.q, 0, task.key_head)) {
-    const uint16_t* values = task.sequence.row(p.v, 0, task.head) + task.own_column;
+struct StepToken {
+  SOLKERN_DEVICE StepToken(const DeltaKernelParams& p, const DeltaTask& task, int token)
+      : index(token),
+        exists(token < task.sequence.length),
+        gates(p, task.sequence, token, task.head),
+        k(exists, task.sequence.row(p.k, token, task.key_head)),
+        q(exists, task.sequence.row(p.q, token, task.key_head)) {
+    const uint16_t* values = task.sequence.row(p.v, token, task.head) + task.own_column;
     SOLKERN_UNROLL
     for (int slot = 0; slot < 2; ++slot) {
       v[slot] = load_global_if<uint16_t>(exists, values + RowValues<kFragment>::row(slot));
     }
   }
 
+  int index;
   bool exists;
-  RawFloat g;
-  RawFloat beta;
+  RawGates gates;
   KeyRow<kType, kKeySize> k;
   KeyRow<kType, kKeySize> q;
   uint32_t v[2];
@@ -102,28 +96,33 @@ struct OnlyToken {
 template <int kKeySize>
 struct DeltaState : Accumulator<kFragment, kKeySize> {
   SOLKERN_DEVICE void load(const DeltaKernelParams& p, const DeltaTask& task) {
-    for_elements_of(p.initial_state, p, task, [](float& own, bool is_stored, const float* stored) {
-      own = __uint_as_float(load_global_if<uint32_t>(is_stored, stored));
-    });
+    if (task.slots.reads(p.pool)) stored(p.initial_state, task.slots.source(), p, task).load(*this);
   }
 
-  SOLKERN_DEVICE void store(const DeltaKernelParams& p, const DeltaTask& task) {
-    for_elements_of(p.final_state, p, task, [](float own, bool is_stored, float* stored) {
-      store_global_if(is_stored, stored, own);
-    });
+  // Into the slot, unless that is negative. The rows are in these units.
+  SOLKERN_DEVICE void store(const DeltaKernelParams& p, const DeltaTask& task, int64_t slot,
+                            const RowValues<kFragment>& units = RowValues<kFragment>::all(1)) {
+    if (slot >= 0) stored(p.final_state, slot, p, task).store(*this, units);
+  }
+
+  // After a chunk, if it is whole and a checkpoint is due.
+  SOLKERN_DEVICE void store_checkpoint(const DeltaKernelParams& p, const DeltaTask& task, int chunk,
+                                       const RowValues<kFragment>& units) {
+    if (p.pool.most_checkpoints == 0 || task.sequence.tokens_in(chunk) < kChunk) return;
+    store(p, task, SequenceSlots::checkpoint(p.pool, task.sequence_index(p), chunk + 1), units);
   }
 
   // S ← exp(g)·S;  u = β·(v − Sᵀk);  S ← S + k·uᵀ;  output = scale·Sᵀq, all in float32.
   template <DType kType>
   SOLKERN_DEVICE void step(const DeltaKernelParams& p, const DeltaTask& task,
-                           const OnlyToken<kType, kKeySize>& token) {
+                           const StepToken<kType, kKeySize>& token) {
     using Values = RowValues<kFragment>;
     const auto& k = token.k;
     const auto& q = token.q;
     const float key_norm = norm_factor(p, k.sum_of_squares());
     const float query_norm = p.scale * norm_factor(p, q.sum_of_squares());
-    const float g = token.g.value();
-    const float beta = token.beta.value();
+    const float g = token.gates.log_decay(p);
+    const float beta = token.gates.beta(p);
     const float decay = exp2(kLog2E * g);
     const Values recalled = times(k);
     const Values u = Values::make([&](int slot) {
@@ -137,7 +136,7 @@ struct DeltaState : Accumulator<kFragment, kKeySize> {
     const LogDecay d = LogDecay::of_step(g);
     this->scale_rows(Values::all(p.variant.state_decay(LogDecay{}, d).since(d)));
     if (lane_column() == 0) {
-      uint16_t* to = task.sequence.row(p.output, 0, task.head) + task.own_column;
+      uint16_t* to = task.sequence.row(p.output, token.index, task.head) + task.own_column;
       const uint32_t pair = pack<kType>(query_norm * output[0], query_norm * output[1]);
       to[Values::row(0)] = static_cast<uint16_t>(pair);
       to[Values::row(1)] = static_cast<uint16_t>(pair >> 16);
@@ -152,22 +151,10 @@ struct DeltaState : Accumulator<kFragment, kKeySize> {
     return RowValues<kFragment>::make([&](int slot) { return sum_over_lanes<1, 4>(sums[slot]); });
   }
 
-  // Calls visit(element, whether the unpadded state has it, its place there).
-  template <class Visitor>
-  SOLKERN_DEVICE void for_elements_of(const View<4>& states, const DeltaKernelParams& p,
-                                      const DeltaTask& task, Visitor visit) {
-    if (states.data == nullptr) return;
-    SOLKERN_UNROLL
-    for (int slot = 0; slot < 2; ++slot) {
-      const int column = task.own_column + RowValues<kFragment>::row(slot);
-      const int keys = column < p.value_size ? p.key_size - lane_column() : 0;
-      float* stored = address_of<float>(states, task.slot, task.head, lane_column(), column);
-      SOLKERN_UNROLL
-      for (int key = 0; key < kKeySize; key += 8, stored += 8 * states.strides[2]) {
-        visit(this->pair(slot, key / 8)[0], key < keys, stored);
-        visit(this->pair(slot, key / 8)[1], key + 1 < keys, stored + states.strides[2]);
-      }
-    }
+  static SOLKERN_DEVICE StoredState<kKeySize> stored(const View<4>& states, int64_t slot,
+                                                     const DeltaKernelParams& p,
+                                                     const DeltaTask& task) {
+    return {states, slot, task.head, opaque(task.own_column), p.value_size, p.key_size};
   }
 };
 

@@ -2,10 +2,11 @@
 //
 //   logits = sm_scale·(ckv·q_nopeᵀ + kpe·q_peᵀ)      [tokens, heads]
 //   P      = exp(logits − running maximum)
-//   output = output·correction + Pᵀ·ckv              [heads, 512]
+//   output = output·correction + Pᵀ·ckv              [heads, latent]
 //
 // Heads lie along the lanes, so the softmax never reduces across a vector, and cache rows are the
-// left operand, read where they lie. Each row is fetched from memory once, ahead of its use.
+// left operand, read where they lie. Each row is fetched from memory once, ahead of its use. With
+// several query tokens, each token's heads count as further heads.
 #pragma once
 
 #include <array>
@@ -16,13 +17,14 @@
 #include "cpu/convert.h"
 #include "cpu/math.h"
 #include "cpu/tile.h"
+#include "ops/mla_decode/cpu/float8.h"
 #include "ops/mla_decode/cpu/tokens.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 
 // Padded, so that the heads' rows fall in different cache sets.
-inline constexpr int64_t kMlaOutputStride = kLatent + 16;
+inline constexpr int64_t kMlaOutputStride = kMaxLatent + 16;
 
 // Attention over a segment, in float32: [padded heads][kMlaOutputStride], and LSEs in base 2.
 struct MlaResult {
@@ -43,30 +45,40 @@ class MlaAttention {
  public:
   MlaAttention(Arena& arena, const MlaDecodeParams& params)
       : p_(params),
-        heads_(round_up(params.heads, kLanes)),
+        heads_(round_up(params.rows(), kLanes)),
+        is_float8_(params.args.ckv_cache.dtype() == DType::float8_e4m3fn),
+        widens_twice_(is_float8_ && kRegisters == 16 && params.args.ckv_cache.strides()[2] == 1),
+        value_scale_(params.args.cache_scale * (is_float8_ ? kFloat8Unit : 1)),
         in_place_(kWidensRows ||
                   (is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache))),
         maximum_(arena.take<float>(heads_)),
         sum_(arena.take<float>(heads_)),
         correction_(arena.take<float>(heads_)),
         inverse_sum_(arena.take<float>(heads_)),
+        later_tokens_(arena.take<float>(heads_)),
         logits_(arena.take<float>(kBlock, heads_)),
         probabilities_(arena.take<Word>(words_for<Format>(kBlock), heads_)),
         q_(arena.take<Word>(kKeyWords, heads_)),
-        staged_(arena.take<Word>(in_place_ ? kLanes : kBlock, kKeyWords)),
-        totals_(arena, params.heads, kLatent) {}
+        staged_(arena.take<Word>(
+            in_place_ || widens_twice_ ? std::max<int64_t>(kLanes, kKeyRows) : kBlock, kKeyWords)),
+        totals_(arena, params.rows(), params.latent) {}
 
   void attend(const Segment& segment, TokenPrefetcher& prefetcher, const MlaResult& result) {
     prefetcher_ = &prefetcher;
     prefetcher.catch_up();
     pack_queries(segment.item);
+    length_ = p_.length_of(segment.item);
+    for (int64_t head = 0; head < heads_ && p_.query_tokens > 1; ++head) {
+      const int64_t token = head / p_.heads;
+      later_tokens_[head] = static_cast<float>(p_.query_tokens - 1 - token);
+    }
     const AttentionTotals::Span span{.maximum = maximum_,
                                      .sum = sum_,
                                      .output = result.output,
                                      .query_stride = kMlaOutputStride,
                                      .column_stride = 1,
-                                     .queries = p_.heads,
-                                     .columns = kLatent};
+                                     .queries = p_.rows(),
+                                     .columns = p_.latent};
     totals_.attend(segment.begin, segment.end, span,
                    [&](int64_t begin, int64_t end) { attend_span(begin, end, result.output); });
     if (segment.begin == segment.end) std::fill_n(result.output, heads_ * kMlaOutputStride, 0.0F);
@@ -79,8 +91,8 @@ class MlaAttention {
   static constexpr int kKeyRows = kRegisters == 32 ? 8 : kTileRows;
   static constexpr int kOutputRows = std::min<int>(kRegisters / 4, kLanes);
   static constexpr int64_t kBlock = TokenPrefetcher::kMaxTaken;
-  static constexpr int64_t kLatentWords = words_for<Format>(kLatent);
-  static constexpr int64_t kRotaryWords = words_for<Format>(kRotary);
+  static constexpr int64_t kLatentWords = words_for<Format>(kMaxLatent);
+  static constexpr int64_t kRotaryWords = words_for<Format>(kMaxRotary);
   static constexpr int64_t kKeyWords = kLatentWords + kRotaryWords;
 
   // One block of tokens, and its place in the span.
@@ -96,17 +108,20 @@ class MlaAttention {
     for (int64_t start = begin; start < end; start += kBlock) {
       const int64_t tokens = std::min(kBlock, end - start);
       prefetcher_->take(tokens, ckv_, kpe_);
+      if (widens_twice_) std::copy_n(ckv_, tokens, float8_rows_);
       for (int64_t token = 0; token < tokens; token += kKeyRows) {
         prepare_rows(token, tokens);
         for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
       }
+      hide_later_tokens(start, tokens);
       for (int64_t head = 0; head < heads_; head += kLanes) update_softmax(tokens, head);
       add_values({tokens, start == begin, start + tokens == end}, output);
     }
   }
 
   static bool is_operand(const Tensor& tensor) {
-    return tensor.strides()[2] == 1 && size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
+    return tensor.strides()[tensor.rank() - 1] == 1 &&
+           size_of(tensor.dtype()) * Format::kDepth == sizeof(Word);
   }
 
   // Adds left · right to the tile, and prefetches after every 16 steps to keep an even pace.
@@ -134,22 +149,26 @@ class MlaAttention {
   // Lays the queries out as [group of kLanes heads][pair of words][head in the group][2]. Columns
   // past the last head are never used.
   void pack_queries(int64_t item) const {
-    const Matrix nope = matrix_of(p_.args.q_nope, {item, kRow, kColumn});
-    const Matrix pe = matrix_of(p_.args.q_pe, {item, kRow, kColumn});
-    for (int64_t head = 0; head < p_.heads; head += kLanes) {
-      const int64_t rows = std::min(kLanes, p_.heads - head);
+    for (int64_t head = 0; head < p_.rows(); head += kLanes) {
       Word* to = q_ + head * kKeyWords;
-      transpose_queries(p_.args.q_nope, nope.from(head), rows, kLatent, to);
-      transpose_queries(p_.args.q_pe, pe.from(head), rows, kRotary, to + kLatentWords * kLanes);
+      transpose_queries(p_.q_nope, item, head, to);
+      transpose_queries(p_.q_pe, item, head, to + kLatentWords * kLanes);
     }
   }
 
-  void transpose_queries(const Tensor& tensor, const Matrix& from, int64_t rows, int64_t depth,
-                         Word* to) const {
+  void transpose_queries(const Tensor& queries, int64_t item, int64_t first, Word* to) const {
     constexpr int64_t kPairBytes = sizeof(double);
-    Matrix words = from;
-    if (!is_operand(tensor) || rows < kLanes || from.row_bytes % kPairBytes != 0) {
-      pack_left<Format>(from, rows, depth, staged_, kKeyWords);
+    const int64_t rows = std::min(kLanes, p_.rows() - first);
+    const int64_t depth = last_size(queries);
+    const auto from_row = [&](int64_t row) {
+      return matrix_of(queries, {item, row / p_.heads, kRow, kColumn}).from(row % p_.heads);
+    };
+    Matrix words = from_row(first);
+    const bool is_in_one_token = first % p_.heads + kLanes <= p_.heads;
+    if (kWidensRows || !is_operand(queries) || !is_in_one_token ||
+        words.row_bytes % kPairBytes != 0) {
+      for (int64_t row = 0; row < rows; ++row)
+        pack_left<Format>(from_row(first + row), 1, depth, staged_ + row * kKeyWords, 0);
       words = matrix_of(staged_, kKeyWords);
     }
     for (int64_t row = 0; row < rows && kWidensRows; ++row) {
@@ -177,13 +196,16 @@ class MlaAttention {
       prefetch(kpe_[token] + kCacheLine);
       prefetch(ckv_[std::min(token + kKeyRows, tokens - 1)]);
       if (in_place_) continue;
-      Word* row = staged_ + token * kKeyWords;
-      pack_left<Format>(cache_row(p_.args.ckv_cache, ckv_[token]), 1, kLatent, row, 0);
-      pack_left<Format>(cache_row(p_.args.kpe_cache, kpe_[token]), 1, kRotary, row + kLatentWords,
-                        0);
+      Word* row = staged_ + (widens_twice_ ? token - first : token) * kKeyWords;
+      pack_row(cache_row(p_.args.ckv_cache, ckv_[token]), p_.latent, row);
+      pack_row(cache_row(p_.args.kpe_cache, kpe_[token]), p_.rotary, row + kLatentWords);
       ckv_[token] = reinterpret_cast<const std::byte*>(row);
       kpe_[token] = reinterpret_cast<const std::byte*>(row + kLatentWords);
     }
+  }
+
+  HWY_INLINE void pack_row(const Matrix& row, int64_t count, Word* to) const {
+    is_float8_ ? pack_float8<Format>(row, count, to) : pack_left<Format>(row, 1, count, to, 0);
   }
 
   // A left operand that broadcasts two words of a cache row at once, so that each load serves two
@@ -205,14 +227,28 @@ class MlaAttention {
     const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
     const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
     Tile<kKeyRows, 2> tile;
-    multiply_add(tile, word_pairs(ckv_ + token), q_nope, kLatentWords / 2);
-    multiply_add(tile, word_pairs(kpe_ + token), q_pe, kRotaryWords / 2);
+    multiply_add(tile, word_pairs(ckv_ + token), q_nope, words_for<Format>(p_.latent) / 2);
+    multiply_add(tile, word_pairs(kpe_ + token), q_pe, words_for<Format>(p_.rotary) / 2);
     SOLKERN_UNROLL
     for (int row = 0; row < kKeyRows; ++row) {
       const Vector low = tile.at(row, 0);
       const Vector high = tile.at(row, kLanes);
       const Vector logits = hn::ConcatEven(kFloat, high, low) + hn::ConcatOdd(kFloat, high, low);
-      store(logits * splat(p_.sm_scale * kLog2E), logits_ + head * kBlock + (token + row) * kLanes);
+      store(logits * splat(p_.sm_scale * kLog2E * value_scale_),
+            logits_ + head * kBlock + (token + row) * kLanes);
+    }
+  }
+
+  // A query does not see the keys of the query tokens after its own.
+  void hide_later_tokens(int64_t start, int64_t tokens) const {
+    for (int64_t token = std::max<int64_t>(length_ - p_.query_tokens + 1 - start, 0);
+         token < tokens; ++token) {
+      const Vector keys_after = splat(static_cast<float>(length_ - 1 - start - token));
+      for (int64_t head = 0; head < heads_; head += kLanes) {
+        float* logits = logits_ + head * kBlock + token * kLanes;
+        const auto is_hidden = keys_after < load(later_tokens_ + head);
+        store(hn::IfThenElse(is_hidden, splat(-kInfinity), load(logits)), logits);
+      }
     }
   }
 
@@ -236,12 +272,12 @@ class MlaAttention {
     sum = hn::MulAdd(load(sum_ + head), correction, sum);
     store(maximum, maximum_ + head);
     store(sum, sum_ + head);
-    store(splat(1.0F) / sum, inverse_sum_ + head);
+    store(hn::IfThenZeroElse(sum == zeros(), splat(value_scale_) / sum), inverse_sum_ + head);
     store(correction, correction_ + head);
   }
 
   HWY_NOINLINE void add_values(TokenBlock block, float* output) const {
-    for (int64_t column = 0; column < kLatent; column += 2 * kLanes) {
+    for (int64_t column = 0; column < p_.latent; column += 2 * kLanes) {
       const auto values = [rows = ckv_,
                            first = column * sizeof(Word) / (kWidensRows ? 2 : Format::kDepth)](
                               int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
@@ -255,9 +291,20 @@ class MlaAttention {
         }
       };
       if constexpr (kRegisters == 16) {
-        add_strip_through_copy(block, values, output + column);
+        WidenedFloat8 widened{};
+        const auto float8_values = [&, rows = float8_rows_](int64_t word, int64_t at)
+                                       SOLKERN_INLINE_LAMBDA {
+                                         if (at == 0)
+                                           widened = WidenedFloat8::load(rows[word] + column);
+                                         return at == 0 ? widened.first : widened.second;
+                                       };
+        if (!kWidensRows && widens_twice_) {
+          add_strip_through_copy(block, float8_values, output + column);
+        } else {
+          add_strip_through_copy(block, values, output + column);
+        }
       } else {
-        for (int64_t head = 0; head < p_.heads; head += kOutputRows) {
+        for (int64_t head = 0; head < p_.rows(); head += kOutputRows) {
           add_tile<kOutputRows>(block, head, values, output + column);
         }
       }
@@ -280,7 +327,8 @@ class MlaAttention {
     int64_t head = kOutputRows;
     const int64_t tiles_end = heads_ - (heads_ - head) % std::lcm(kTileRows, kOutputRows);
     for (; head < tiles_end; head += kTileRows) add_tile<kTileRows>(block, head, copied, output);
-    for (; head < p_.heads; head += kOutputRows) add_tile<kOutputRows>(block, head, copied, output);
+    for (; head < p_.rows(); head += kOutputRows)
+      add_tile<kOutputRows>(block, head, copied, output);
   }
 
   // A span's last block also divides the output by the softmax's sums.
@@ -314,19 +362,27 @@ class MlaAttention {
 
   const MlaDecodeParams& p_;
   int64_t heads_;
+  bool is_float8_;
+  // With 16 registers the values go through a copy anyway. Widening e4m3 rows once more there is
+  // cheaper than keeping a block of them as floats, which would overflow L1.
+  bool widens_twice_;
+  float value_scale_;  // From the rows as they are read to the cache's true values.
   bool in_place_;
   float* maximum_;
   float* sum_;
   float* correction_;
-  float* inverse_sum_;
+  float* inverse_sum_;   // Times value_scale_.
+  float* later_tokens_;  // For each head, the query tokens after its own.
   float* logits_;
   Word* probabilities_;
   Word* q_;
   Word* staged_;  // Rows that cannot be read in place.
   AttentionTotals totals_;
+  int64_t length_ = 0;  // Of the whole sequence.
   TokenPrefetcher* prefetcher_ = nullptr;
   const std::byte* ckv_[kBlock];
   const std::byte* kpe_[kBlock];
+  const std::byte* float8_rows_[kBlock];
 };
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

@@ -20,8 +20,8 @@ class MlaDecode {
         threads_(threads_for(params, threads)),
         plan_(arena, threads_, params),
         attention_(arena, threads_, params),
-        whole_(arena, threads_, params.heads),
-        partials_(arena, 2 * plan_.max_splits(), params.heads) {}
+        whole_(arena, threads_, params.rows()),
+        partials_(arena, 2 * plan_.max_splits(), params.rows()) {}
 
   void run() {
     plan_.divide();
@@ -32,18 +32,19 @@ class MlaDecode {
       partials += plan_.split_sequence_starting_in(split).splits;
     }
     if (partials == 0) return;
-    parallel_for(threads_, p_.heads, [&](int, int64_t head) {
+    parallel_for(threads_, p_.rows(), [&](int, int64_t row) {
       for (int64_t split = 0; split < plan_.splits(); ++split) {
         const MlaPlan::SplitSequence sequence = plan_.split_sequence_starting_in(split);
-        if (sequence.splits > 0) merge(sequence, head);
+        if (sequence.splits > 0) merge(sequence, row);
       }
     });
   }
 
  private:
   static int threads_for(const MlaDecodeParams& p, int threads) {
-    const double cached = product_of(p.args.kv_indices.elements(), p.page_size, kLatent + kRotary);
-    return threads_for_work(threads, product_of(2, cached, p.heads),
+    const double cached =
+        product_of(p.args.kv_indices.elements(), p.page_size, p.latent + p.rotary);
+    return threads_for_work(threads, product_of(2, cached, p.rows()),
                             cached + product_of(2, p.args.q_nope.elements()));
   }
 
@@ -62,26 +63,29 @@ class MlaDecode {
           segment.is_whole ? whole_[thread] : partial(split, segment.begin == 0);
       attention.attend(segment, prefetcher, result);
       if (!segment.is_whole) continue;
-      store_rows(result.output, kMlaOutputStride, p_.heads, kLatent,
-                 matrix_of(p_.args.output, {item, kRow, kColumn}));
-      for (int64_t head = 0; head < p_.heads; ++head) store_lse(item, head, result.lse[head]);
+      for (int64_t token = 0; token < p_.query_tokens; ++token) {
+        store_rows(result.output + token * p_.heads * kMlaOutputStride, kMlaOutputStride, p_.heads,
+                   p_.latent, matrix_of(p_.output, {item, token, kRow, kColumn}));
+      }
+      for (int64_t row = 0; row < p_.rows(); ++row) store_lse(item, row, result.lse[row]);
     }
   }
 
-  void merge(const MlaPlan::SplitSequence& sequence, int64_t head) const {
+  void merge(const MlaPlan::SplitSequence& sequence, int64_t row) const {
     const auto result_of = [&](int64_t i) {
       const MlaResult result = partial(sequence.first_split + i, i == 0);
-      return PartialAttention{matrix_of(result.output + head * kMlaOutputStride, 0),
-                              result.lse[head]};
+      return PartialAttention{matrix_of(result.output + row * kMlaOutputStride, 0),
+                              result.lse[row]};
     };
-    const Matrix output = matrix_of(p_.args.output, {sequence.item, head, kColumn});
-    store_lse(sequence.item, head,
-              merge_partial_attention(sequence.splits, result_of, 1.0F, kLatent, output));
+    const Matrix output =
+        matrix_of(p_.output, {sequence.item, row / p_.heads, row % p_.heads, kColumn});
+    store_lse(sequence.item, row,
+              merge_partial_attention(sequence.splits, result_of, 1.0F, p_.latent, output));
   }
 
-  void store_lse(int64_t item, int64_t head, float in_base_two) const {
-    if (!p_.args.lse) return;
-    float_at(p_.args.lse, {item, head}) =
+  void store_lse(int64_t item, int64_t row, float in_base_two) const {
+    if (!p_.lse) return;
+    float_at(p_.lse, {item, row / p_.heads, row % p_.heads}) =
         p_.args.lse_base == LseBase::two ? in_base_two : in_base_two * std::numbers::ln2_v<float>;
   }
 
@@ -103,11 +107,15 @@ template <>
 size_t mla_decode_cpu<Isa::SOLKERN_ISA>(const Call& call, const MlaDecodeParams& params) {
   using namespace cpu::HWY_NAMESPACE;
   const MlaDecodeArgs& args = params.args;
-  if (args.q_nope.dtype() != DType::bfloat16) return call.launch<MlaDecode<Float32>>(params);
-  const bool has_plain_rows = args.ckv_cache.strides()[2] == 1 && args.kpe_cache.strides()[2] == 1;
-  using InPlace = std::conditional_t<Bfloat16::kDepth == 1, WidenedBfloat16, Bfloat16>;
-  if (has_plain_rows) return call.launch<MlaDecode<InPlace>>(params);
-  return call.launch<MlaDecode<Bfloat16>>(params);
+  if constexpr (Bfloat16::kDepth == 2) {
+    if (args.q_nope.dtype() == DType::bfloat16) return call.launch<MlaDecode<Bfloat16>>(params);
+  } else {
+    const bool has_plain_rows =
+        args.ckv_cache.strides()[2] == 1 && args.kpe_cache.strides()[2] == 1;
+    if (args.ckv_cache.dtype() == DType::bfloat16 && has_plain_rows)
+      return call.launch<MlaDecode<WidenedBfloat16>>(params);
+  }
+  return call.launch<MlaDecode<Float32>>(params);
 }
 
 }  // namespace solkern

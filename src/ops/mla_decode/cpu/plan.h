@@ -33,13 +33,9 @@ class MlaPlan {
   }
 
   void divide() {
-    const MlaDecodeArgs& args = p_.args;
     starts_[0] = 0;
-    for (int64_t item = 0; item < p_.batch; ++item) {
-      const int64_t pages = index_at(args.kv_indptr, item + 1) - index_at(args.kv_indptr, item);
-      const int64_t length = args.kv_lens ? index_at(args.kv_lens, item) : pages * p_.page_size;
-      starts_[item + 1] = starts_[item] + length + kSequenceCost;
-    }
+    for (int64_t item = 0; item < p_.batch; ++item)
+      starts_[item + 1] = starts_[item] + p_.length_of(item) + kSequenceCost;
     splits_ = splits_for(starts_[p_.batch]);
     place_boundaries();
   }

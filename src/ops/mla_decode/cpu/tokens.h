@@ -91,7 +91,7 @@ class TokenPrefetcher {
     found_ += kBatch;
     for (int64_t token = first; token < found_; ++token) {
       const bool exists = token < last_ || enter_next_sequence();
-      const int64_t page = exists ? index_at(p_.args.kv_indices, entry_) : 0;
+      const int64_t page = exists ? index_at(entries_, entry_) : 0;
       ckv_[token & kRingMask] = ckv.address(page, in_page_);
       kpe_[token & kRingMask] = kpe.address(page, in_page_);
       if (++in_page_ == p_.page_size) {
@@ -103,13 +103,14 @@ class TokenPrefetcher {
       prefetch(ckv_[token & kRingMask]);
       prefetch(kpe_[token & kRingMask]);
     }
-    prefetch_rows(matrix_of(p_.args.kv_indices, {kColumn}).from(0, entry_), 1, kBatch);
+    if (entries_.data != nullptr) prefetch_rows(entries_.from(0, entry_), 1, kBatch);
   }
 
   bool enter_next_sequence() {
     while (plan_.touches(split_, next_item_)) {
       const Segment segment = plan_.segment(split_, next_item_++);
-      entry_ = index_at(p_.args.kv_indptr, segment.item) + segment.begin / p_.page_size;
+      entries_ = p_.pages_of(segment.item).entries;
+      entry_ = segment.begin / p_.page_size;
       in_page_ = segment.begin % p_.page_size;
       last_ += segment.end - segment.begin;
       if (segment.end > segment.begin) return true;
@@ -123,7 +124,8 @@ class TokenPrefetcher {
   int64_t next_item_;
   int64_t ckv_bytes_;
   int64_t kpe_bytes_;
-  int64_t entry_ = 0;  // Of kv_indices.
+  Matrix entries_;  // The current sequence's, in kv_indices.
+  int64_t entry_ = 0;
   int64_t in_page_ = 0;
   // Counts of the split's tokens.
   int64_t taken_ = 0;

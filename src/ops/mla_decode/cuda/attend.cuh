@@ -1,9 +1,13 @@
-// output = softmax(scale·(q_nope·ckvᵀ + q_pe·kpeᵀ))·ckv, for one query token in each sequence.
+// output = softmax(scale·(q_nope·ckvᵀ + q_pe·kpeᵀ))·ckv, for the query tokens of each sequence.
 //
 // A block takes 16 heads and a piece of one sequence's tokens, which stream through a ring of tiles
 // in shared memory. Each token is gathered once, and is both key and value. A warp owns a quarter
 // of the columns: it keeps that quarter of the queries and of the output in registers, and sums the
 // logits over it.
+//
+// A wide block takes more heads, so that each token is still read once. It has up to two such teams
+// of warps, each with two bands of 16 heads. The first team gathers for both. The queries stay in
+// shared memory, for lack of registers.
 #pragma once
 
 #include "cuda/ptx/dependent_launch.cuh"
@@ -25,70 +29,112 @@ struct BlockResult {
   Heads lse;
 };
 
-template <DType kType, int kTokens, int kStages>
+inline constexpr int kWideTeams = 2;
+inline constexpr int kWideBands = 2;  // Of a team.
+
+template <DType kType, int kTokens, int kStages, bool kIsWide = false>
 class Attention {
- public:
-  struct Shared {
-    union {
-      LatentRows<kHeads> queries;  // Only on their way to the registers.
-      Exchange<kTokens> exchange;
-    };
-    LatentRows<kTokens> tokens[kStages];
+  union InTurns {
+    LatentRows<kHeads> queries;  // Only on their way to the registers.
+    Exchange<kTokens> exchange;
+  };
+  struct SideBySide {
+    LatentRows<kHeads> queries;
+    Exchange<kTokens> exchange;
   };
 
+ public:
+  static constexpr int kMostTeams = kIsWide ? kWideTeams : 1;
+  static constexpr int kBands = kIsWide ? kWideBands : 1;
+  using Band = std::conditional_t<kIsWide, SideBySide, InTurns>;
+  // A block of one team leaves the last bands out.
+  struct Shared {
+    LatentRows<kTokens> tokens[kStages];
+    Band bands[kMostTeams * kBands];
+  };
+
+  // `first_head` is the team's.
   SOLKERN_DEVICE Attention(const Params& p, const Piece& piece, int first_head)
-      : p_(p), piece_(piece), first_head_(first_head) {}
+      : p_(p), piece_(piece), first_head_(first_head) {
+    for_bands([&](int band) {
+      if (!piece.sequence.is_valid) softmax_[band].spoil();
+      // A head does not see the query tokens after its own.
+      const int token = (first_head + kHeads * band + softmax_[band].head()) / p.heads_in_token;
+      visible_tokens_[band] = piece.sequence.tokens - max(p.query_tokens - 1 - token, 0);
+    });
+  }
 
   // Without kHasCarries, the piece must be at most one segment. The shared memory is free after it.
   template <bool kHasCarries = true>
-  SOLKERN_DEVICE BlockResult attend() {
+  SOLKERN_DEVICE std::array<BlockResult, kBands> attend() {
     if (piece_.first_tile < piece_.end_tile) {
-      start_copies();
-      load_queries();
+      if (gathers()) start_copies();
+      if constexpr (!kIsWide) load_queries();
       if constexpr (kHasCarries) {
         add_segments();
       } else {
         add_tiles(piece_.first_tile, piece_.end_tile);
       }
     }
-    softmax_.finish(shared().exchange, piece_.sequence.is_valid);
+    for_bands([&](int band) { softmax_[band].finish(exchange(band), p_.cache_scale); });
     __syncthreads();
-    output_.scale_rows(of_own_heads(shared().exchange.factors));
-    const Heads lse = of_own_heads(shared().exchange.lses);
+    std::array<BlockResult, kBands> results;
+    for_bands([&](int band) {
+      output_[band].scale_rows(of_own_heads(exchange(band).factors));
+      results[band] = {output_[band], of_own_heads(exchange(band).lses)};
+    });
     __syncthreads();
-    return {output_, lse};
+    return results;
   }
 
  private:
   using Output = Accumulator<kHeads, kOwnLatent>;
 
   static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
-  static SOLKERN_DEVICE int first_latent() { return kOwnLatent * warp_index(); }
-  static SOLKERN_DEVICE int first_rotary() { return kOwnRotary * warp_index(); }
+  static SOLKERN_DEVICE Band& own(int band) {
+    return shared().bands[kIsWide ? kBands * team_index() + band : 0];
+  }
+  static SOLKERN_DEVICE Exchange<kTokens>& exchange(int band) { return own(band).exchange; }
+  static SOLKERN_DEVICE bool gathers() { return !kIsWide || team_index() == 0; }
+  static SOLKERN_DEVICE int first_latent() { return kOwnLatent * warp_in_team(); }
+  static SOLKERN_DEVICE int first_rotary() { return kOwnRotary * warp_in_team(); }
+
+  template <class Visitor>
+  static SOLKERN_DEVICE void for_bands(Visitor visit) {
+    SOLKERN_UNROLL
+    for (int band = 0; band < kBands; ++band) {
+      if (band > 0) __syncwarp();  // Interleaved, the bands' loads would need too many registers.
+      visit(band);
+    }
+  }
 
   static SOLKERN_DEVICE Heads of_own_heads(const float (&values)[kHeads]) {
     return Heads::make([&](int slot) { return values[Heads::row(slot)]; });
   }
 
   SOLKERN_DEVICE void start_copies() const {
-    Gather<kTokens> gathers[kStages];
+    Gather<kTokens> first[kStages];
     SOLKERN_UNROLL
-    for (int stage = 0; stage < kStages; ++stage) {
-      gathers[stage] = {p_, piece_, piece_.first_tile + stage};
+    for (int stage = 0; stage < kStages; ++stage)
+      first[stage] = {p_, piece_, piece_.first_tile + stage};
+    const int bands = kIsWide ? blockDim.x / kThreads * kBands : 1;
+#pragma unroll 1
+    for (int band = 0; band < bands; ++band) {
+      const int head = first_head_ + band * kHeads;
+      const auto rows_of = [&](const View<3>& q) {
+        return GlobalRows{address_of<uint16_t>(q, piece_.item, head), q.strides[1],
+                          p_.heads - head};
+      };
+      shared().bands[band].queries.latent.template fetch<kThreads>(rows_of(p_.q_nope));
+      shared().bands[band].queries.rotary.template fetch<kThreads>(rows_of(p_.q_pe));
     }
-    const auto rows_of = [&](const View<3>& q) {
-      return GlobalRows{address_of<uint16_t>(q, piece_.item, first_head_), q.strides[1],
-                        p_.heads - first_head_};
-    };
-    shared().queries.latent.template fetch<kThreads>(rows_of(p_.q_nope));
-    shared().queries.rotary.template fetch<kThreads>(rows_of(p_.q_pe));
     commit_copies();
     // The gathers move up in their registers, so that the loop need not be unrolled.
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) {
-      start_copy(gathers[0], piece_.first_tile + stage, stage);
+      start_copy(first[0], piece_.first_tile + stage, stage);
       SOLKERN_UNROLL
-      for (int i = 1; i < kStages; ++i) gathers[i - 1] = gathers[i];
+      for (int i = 1; i < kStages; ++i) first[i - 1] = first[i];
     }
   }
 
@@ -100,72 +146,94 @@ class Attention {
   SOLKERN_DEVICE void load_queries() {
     wait_for_copies<kStages>();
     __syncthreads();
-    q_nope_ = q_nope_.template load<Side::left>(from(shared().queries.latent, 0, first_latent()));
-    q_pe_ = q_pe_.template load<Side::left>(from(shared().queries.rotary, 0, first_rotary()));
+    q_nope_ = q_nope_.template load<Side::left>(from(own(0).queries.latent, 0, first_latent()));
+    q_pe_ = q_pe_.template load<Side::left>(from(own(0).queries.rotary, 0, first_rotary()));
   }
 
   // The sum over the earlier segments waits in global memory.
   SOLKERN_DEVICE void add_segments() {
-    for (int first = piece_.first_tile;;) {
+    bool has_carry = false;
+    for (int first = piece_.first_tile;; has_carry = true) {
       const int end = first + min(piece_.end_tile - first, kKeysInSegment / kTokens);
       add_tiles(first, end);
-      WarpCarry& carry =
-          static_cast<WarpCarry*>(p_.carries)[opaque(blockIdx.x * kWarps + warp_index())];
-      if (first > piece_.first_tile) carry.add_to(output_, carry_factors_);
+      WarpCarry* carries = static_cast<WarpCarry*>(p_.carries) +
+                           kBands * opaque(blockIdx.x * kMostTeams * kWarps + warp_index());
+      if (has_carry)
+        for_bands([&](int band) {
+          carries[band].add_to(output_[band], of_own_heads(exchange(band).carry_factors));
+        });
       if (end == piece_.end_tile) return;
-      carry.store(output_);
-      output_ = {};
-      carry_factors_ = Heads::all(1);
+      __syncthreads();
+      for_bands([&](int band) {
+        carries[band].store(output_[band]);
+        output_[band] = {};
+        softmax_[band].restart_carry(exchange(band));
+      });
       first = end;
     }
   }
 
   SOLKERN_DEVICE void add_tiles(int first, int end) {
     for (int tile = first; tile < end; ++tile) {
-      const Gather<kTokens> later(p_, piece_, tile + kStages);
-      const LatentRows<kTokens>& tokens = shared().tokens[stage_];
+      Gather<kTokens> later;
+      if (!kIsWide) later = {p_, piece_, tile + kStages};
+      LatentRows<kTokens>& tokens = shared().tokens[stage_];
       wait_for_copies<kStages - 1>();
+      if (gathers()) Gather<kTokens>::template finish<kType>(p_, tokens);
       __syncthreads();
-      store_partial_logits(tokens);
+      for_bands([&](int band) { store_partial_logits(tokens, band); });
       __syncthreads();
-      softmax_.add_tile(shared().exchange, piece_.sequence.tokens - tile * kTokens, p_.scale);
+      for_bands([&](int band) {
+        softmax_[band].add_tile(exchange(band), visible_tokens_[band] - tile * kTokens, p_.scale);
+      });
+      // A wide block has no registers for the pages' indices any sooner.
+      if (kIsWide && gathers()) later = {p_, piece_, tile + kStages};
       __syncthreads();
-      if (tile > piece_.first_tile) rescale_if_needed();
-      add_product<kType, kTokens>(output_, from(shared().exchange.weights),
-                                  transposed(tokens.latent, 0, first_latent()));
+      for_bands([&](int band) {
+        if (tile > first) rescale_if_needed(band);
+        add_product<kType, kTokens>(output_[band], from(exchange(band).weights),
+                                    transposed(tokens.latent, 0, first_latent()));
+      });
       __syncthreads();
-      start_copy(later, tile + kStages, stage_);
+      if (gathers()) start_copy(later, tile + kStages, stage_);
       stage_ = stage_ + 1 < kStages ? stage_ + 1 : 0;
     }
   }
 
-  SOLKERN_DEVICE void store_partial_logits(const LatentRows<kTokens>& tokens) const {
+  SOLKERN_DEVICE void store_partial_logits(const LatentRows<kTokens>& tokens, int band) const {
     Accumulator<kHeads, kTokens> logits;
-    add_product<kType, kOwnLatent>(logits, q_nope_, from(tokens.latent, 0, first_latent()));
-    add_product<kType, kOwnRotary>(logits, q_pe_, from(tokens.rotary, 0, first_rotary()));
-    auto& rows = shared().exchange.partial_logits[warp_index()];
+    const auto multiply = [&](const auto& q_nope, const auto& q_pe) {
+      add_product<kType, kOwnLatent>(logits, q_nope, from(tokens.latent, 0, first_latent()));
+      add_product<kType, kOwnRotary>(logits, q_pe, from(tokens.rotary, 0, first_rotary()));
+    };
+    if constexpr (kIsWide) {
+      multiply(from(own(band).queries.latent, 0, first_latent()),
+               from(own(band).queries.rotary, 0, first_rotary()));
+    } else {
+      multiply(q_nope_, q_pe_);
+    }
+    auto& rows = exchange(band).partial_logits[warp_in_team()];
     logits.for_each([&](const float& logit, Place at) {
       if (at.in_pair != 0) return;
       *reinterpret_cast<float2*>(&rows[at.row][at.column]) = {logit, (&logit)[1]};
     });
   }
 
-  SOLKERN_DEVICE void rescale_if_needed() {
-    const Heads factors = of_own_heads(shared().exchange.factors);
+  SOLKERN_DEVICE void rescale_if_needed(int band) {
+    const Heads factors = of_own_heads(exchange(band).factors);
     if (__all_sync(kAllLanes, factors[0] == 1 && factors[1] == 1)) return;
-    output_.scale_rows(factors);
-    carry_factors_ = Heads::make([&](int slot) { return carry_factors_[slot] * factors[slot]; });
+    output_[band].scale_rows(factors);
   }
 
   const Params& p_;
   const Piece& piece_;
   int first_head_;
+  int visible_tokens_[kBands];  // For this lane's head in the softmax.
   int stage_ = 0;
   Operand<kHeads, kOwnLatent> q_nope_;
   Operand<kHeads, kOwnRotary> q_pe_;
-  Softmax<kType, kTokens> softmax_;
-  Output output_;
-  Heads carry_factors_ = Heads::all(1);  // What brings the carry to the softmax's reference.
+  Softmax<kType, kTokens> softmax_[kBands];
+  Output output_[kBands];
 };
 
 }  // namespace solkern::cuda::mla

@@ -60,7 +60,7 @@ SOLKERN_DEVICE void attend_and_merge(const Params& p) {
   const int tiles = sequence.tiles<kTokens>();
   const Piece piece{item, sequence, tiles * rank / kBlocksInCluster,
                     tiles * (rank + 1) / kBlocksInCluster};
-  const BlockResult own = ClusterAttention<kType>(p, piece, first_head).template attend<false>();
+  const BlockResult own = ClusterAttention<kType>(p, piece, first_head).template attend<false>()[0];
 
   auto& results = shared_memory<SharedResult>();
   if (warp_index() == 0) results.lse.store({own.lse});

@@ -9,7 +9,8 @@ namespace solkern::cuda::mla {
 
 inline constexpr int kLatentSize = 512;
 inline constexpr int kRotarySize = 64;
-inline constexpr int kHeads = 16;  // For one block. They fill a tensor core's tile.
+inline constexpr int kHeads = 16;  // A band. They fill a tensor core's tile.
+// A block is one team of these warps, or two teams that share its tiles of tokens.
 inline constexpr int kWarps = 4;
 inline constexpr int kThreads = kWarps * kWarpSize;
 
@@ -32,27 +33,37 @@ struct PartialResults {
   int slots;
 };
 
+// With several query tokens, each token's heads count as further heads. Queries and outputs are
+// padded to the largest latent and rotary sizes.
 struct Params {
   // The lengths are on the device, so the host knows only what the page table could hold.
-  int64_t most_tokens() const { return int64_t{table_size} * page_size.value(); }
+  int64_t most_tokens() const {
+    return (pages_in_row > 0 ? batch : 1) * table_size * page_size.value();
+  }
 
   View<3> q_nope;
   View<3> q_pe;
   View<3> ckv_cache;
   View<3> kpe_cache;
   View<1> kv_indptr;
-  View<1> kv_indices;
+  View<2> kv_indices;  // A row for each sequence. With kv_indptr, all rows are the same.
   View<1> kv_lens;
   Results results;
   int64_t batch;
   int64_t pages;
   // The pages that cp.async can copy with 32-bit indices and strides: all of them, or none.
   uint32_t fast_pages;
-  int table_size;  // Of kv_indices.
+  int table_size;    // Of a row of kv_indices.
+  int pages_in_row;  // The same in a block table, and otherwise 0.
+  int latent_size;   // Of the cache.
+  int rotary_size;
   Divisor page_size;
   int heads;
-  Divisor head_groups;
+  Divisor head_groups;  // The blocks that take the same tokens.
+  Divisor heads_in_token;
+  int query_tokens;
   float scale;  // To logits in base 2.
+  float cache_scale;
 
   // Each kernel's launch fills in those that it uses.
   Divisor parts{};

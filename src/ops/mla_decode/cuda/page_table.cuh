@@ -13,15 +13,16 @@ struct Sequence {
     return static_cast<unsigned>(tokens + kTokens - 1) / kTokens;
   }
 
-  int first_entry;  // In kv_indices.
+  int first_entry;  // In its row of kv_indices.
   int tokens;
   bool is_valid;
 };
 
 struct RawSequence {
   static SOLKERN_DEVICE RawSequence load(const Params& p, int64_t item, bool exists = true) {
-    return {RawIndex::load_if(exists, p.kv_indptr, item),
-            RawIndex::load_if(exists, p.kv_indptr, item + 1),
+    const bool has_indptr = exists && p.kv_indptr.data != nullptr;
+    return {RawIndex::load_if(has_indptr, p.kv_indptr, item),
+            RawIndex::load_if(has_indptr, p.kv_indptr, item + 1),
             RawIndex::load_if(exists && p.kv_lens.data != nullptr, p.kv_lens, item)};
   }
 
@@ -30,7 +31,7 @@ struct RawSequence {
     constexpr uint32_t kMostTokens = INT32_MAX - 1024;  // Leaves room to count past the end.
     // A negative int32 has too large a low word, and a negative int64 a high one.
     const uint64_t room =
-        uint64_t{end.low - begin.low} * static_cast<unsigned>(p.page_size.value());
+        uint64_t{end.low - begin.low + p.pages_in_row} * static_cast<unsigned>(p.page_size.value());
     const uint64_t tokens = p.kv_lens.data != nullptr ? length.low : room;
     const bool is_valid = (begin.high | end.high | length.high) == 0 && begin.low <= end.low &&
                           end.low <= p.table_size && tokens <= room && tokens <= kMostTokens;
@@ -46,7 +47,7 @@ struct RawSequence {
 SOLKERN_DEVICE void prefetch_page_table(const Params& p) {
   constexpr int kEntriesInLine = 16;
   const int64_t entry = kEntriesInLine * (blockIdx.x + int64_t{gridDim.x} * thread_index());
-  if (entry < p.table_size) prefetch(p.kv_indices, entry);
+  if (entry < p.table_size) prefetch(p.kv_indices, 0, entry);
 }
 
 // The tiles of one sequence that fall to a block.

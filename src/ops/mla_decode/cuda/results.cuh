@@ -11,7 +11,7 @@ SOLKERN_DEVICE void for_each_head(const Params& p, int first_head, Store store) 
   SOLKERN_UNROLL
   for (int slot = 0; slot < Heads::kCount; ++slot) {
     const int head = first_head + Heads::row(slot);
-    if (warp_index() == 0 && lane_column() == 0 && head < p.heads) store(slot, head);
+    if (warp_in_team() == 0 && lane_column() == 0 && head < p.heads) store(slot, head);
   }
 }
 
@@ -23,7 +23,7 @@ SOLKERN_DEVICE void store_lse(const Params& p, const Heads& lse, int64_t item, i
 }
 
 SOLKERN_DEVICE uint16_t* own_output_columns(const Params& p, int64_t item, int first_head) {
-  return address_of<uint16_t>(p.results.output, item, first_head) + kOwnLatent * warp_index();
+  return address_of<uint16_t>(p.results.output, item, first_head) + kOwnLatent * warp_in_team();
 }
 
 template <DType kType>
@@ -46,7 +46,7 @@ SOLKERN_DEVICE void store_partial(const Params& p, const BlockResult& result, in
     const int head = first_head + Heads::row(slot);
     if (head >= p.heads || result.lse[slot] == -kInfinity) continue;
     float* to = p.partial.outputs + int64_t{row_of(head)} * kLatentSize +
-                kOwnLatent * warp_index() + 2 * lane_column();
+                kOwnLatent * warp_in_team() + 2 * lane_column();
     SOLKERN_UNROLL
     for (int column = 0; column < kOwnLatent; column += kFragment) {
       const float* left = result.output.pair(slot, column / 8);

@@ -11,39 +11,66 @@ struct Tile {
   int stages;
   int blocks;  // That a multiprocessor can hold at most.
 };
-constexpr std::array<Tile, 3> kTiles = {{{32, 2, 2}, {16, 3, 3}, {32, 4, 1}}};
-constexpr size_t kUsualTile = 0, kSmallTile = 1, kDeepTile = 2;
+constexpr std::array<Tile, 4> kTiles = {{{32, 2, 2}, {16, 3, 3}, {32, 4, 1}, {16, 3, 1}}};
+constexpr size_t kUsualTile = 0, kSmallTile = 1, kDeepTile = 2, kWideTile = 3;
 const Setting kTileSetting("mla_tile", {"32x2", "16x3", "32x4"});
+const Setting kWideSetting("mla_wide_blocks", {"off", "on"});
 const Setting kBlocksSetting("mla_blocks", {"1", "2", "3"});
 
 template <DType kType, size_t kTile>
-using TiledAttention = Attention<kType, kTiles[kTile].tokens, kTiles[kTile].stages>;
+using TiledAttention =
+    Attention<kType, kTiles[kTile].tokens, kTiles[kTile].stages, kTile == kWideTile>;
 
-template <DType kType, size_t kTile>
-struct Shared {
-  typename TiledAttention<kType, kTile>::Shared attention;
-  Progress progress[kWarps];
+// What a warp needs only between pieces. It waits in shared memory, to spare registers.
+struct WarpNotes {
+  Progress progress;
+  int part;
+  int first_head;
+  int item;
+  int slot;  // For the piece's partial result, or kNoSlot if it is a whole sequence.
 };
+constexpr int kNoSlot = -1;
+
+// The warps' notes follow the teams that the block has.
+template <DType kType, size_t kTile>
+constexpr int notes_offset(int teams) {
+  using Own = TiledAttention<kType, kTile>;
+  return sizeof(typename Own::Shared) -
+         (Own::kMostTeams - teams) * Own::kBands * sizeof(typename Own::Band);
+}
 
 template <DType kType, size_t kTile>
-__global__ void __launch_bounds__(kThreads, kTiles[kTile].blocks)
+__global__ void __launch_bounds__((kTile == kWideTile ? kWideTeams : 1) * kThreads,
+                                  kTiles[kTile].blocks)
     mla_attend_shares(const __grid_constant__ Params p) {
   follow_earlier_launch();
+  const int teams = kTile == kWideTile ? blockDim.x / kThreads : 1;
   const int part = blockIdx.x / p.head_groups;
-  const int first_head = blockIdx.x % p.head_groups * kHeads;
+  constexpr int kBands = TiledAttention<kType, kTile>::kBands;
+  const int team = kTile == kWideTile ? team_index() : 0;
+  const int first_head = (blockIdx.x % p.head_groups * teams + team) * kBands * kHeads;
   prefetch_page_table(p);
-  Progress& progress = shared_memory<Shared<kType, kTile>>().progress[warp_index()];
+  WarpNotes& notes = reinterpret_cast<WarpNotes*>(&shared_memory<char>() +
+                                                  notes_offset<kType, kTile>(teams))[warp_index()];
+  if (lane_index() == 0) notes.part = part, notes.first_head = first_head;
   Share<kTiles[kTile].tokens> share(p, part);
-  share.for_each_piece(progress, [&](const Piece& piece, int parts) {
-    constexpr int kNoSlot = -1;
-    const bool is_first = piece.first_tile == 0;
-    if (is_first && first_head == 0 && thread_index() == 0) p.spans[piece.item] = {part, parts};
-    const int slot = opaque(!is_first ? part : parts > 1 ? part + p.parts.value() : kNoSlot);
-    const BlockResult result = TiledAttention<kType, kTile>(p, piece, first_head).attend();
-    if (slot == kNoSlot) {
-      store_final<kType>(p, result, opaque(piece.item), opaque(first_head));
-    } else {
-      store_partial(p, result, slot, opaque(first_head));
+  share.for_each_piece(notes.progress, [&](const Piece& piece, int parts) {
+    if (lane_index() == 0) {
+      const bool is_first = piece.first_tile == 0;
+      if (is_first && notes.first_head == 0 && warp_index() == 0)
+        p.spans[piece.item] = {notes.part, parts};
+      notes.item = piece.item;
+      notes.slot = !is_first ? notes.part : parts > 1 ? notes.part + p.parts.value() : kNoSlot;
+    }
+    // Its barriers make the notes visible to the other lanes.
+    const auto results = TiledAttention<kType, kTile>(p, piece, notes.first_head).attend();
+    SOLKERN_UNROLL
+    for (int band = 0; band < kBands; ++band) {
+      if (notes.slot == kNoSlot) {
+        store_final<kType>(p, results[band], notes.item, notes.first_head + kHeads * band);
+      } else {
+        store_partial(p, results[band], notes.slot, notes.first_head + kHeads * band);
+      }
     }
   });
 }
@@ -63,7 +90,7 @@ __global__ void __launch_bounds__(kThreads, kTiles[kUsualTile].blocks)
   const int tiles = sequence.tiles<kTiles[kUsualTile].tokens>();
   const int each = (tiles + p.parts.value() - 1) / p.parts;
   const Piece piece{0, sequence, part * each, min((part + 1) * each, tiles)};
-  const BlockResult result = TiledAttention<kType, kUsualTile>(p, piece, first_head).attend();
+  const BlockResult result = TiledAttention<kType, kUsualTile>(p, piece, first_head).attend()[0];
   if (p.parts.value() == 1) {
     store_final<kType>(p, result, 0, first_head);
   } else {
@@ -71,12 +98,13 @@ __global__ void __launch_bounds__(kThreads, kTiles[kUsualTile].blocks)
   }
 }
 
-Kernel<Params> kernel_for(DType dtype, size_t tile, bool is_one_sequence = false) {
+Kernel<Params> kernel_for(DType dtype, size_t tile, int teams = 1, bool is_one_sequence = false) {
   return for_16_bit_type(dtype, [&]<DType kType>() {
     return for_index<kTiles.size()>(tile, [&]<size_t kTile>() {
       return Kernel<Params>{
           is_one_sequence ? mla_attend_one_sequence<kType> : mla_attend_shares<kType, kTile>,
-          kThreads, sizeof(Shared<kType, kTile>)};
+          teams * kThreads,
+          notes_offset<kType, kTile>(teams) + teams * kWarps * static_cast<int>(sizeof(WarpNotes))};
     });
   });
 }
@@ -129,12 +157,28 @@ size_t choose_tile(const LaunchPlan& plan, const Params& params, int64_t blocks)
   return plan.choose(kTileSetting, preferred, Options().set().set(kDeepTile, fit(kDeepTile) > 0));
 }
 
+// The teams of a wide block, or 0 for plain blocks. Wide ones spare reads of the cache, but are
+// fewer to fill the GPU with.
+int choose_wide_teams(const LaunchPlan& plan, const Params& params) {
+  const int bands = params.head_groups.value();
+  const auto fits = [&](int teams) {
+    return plan.device().blocks_that_fit(
+               kernel_for(params.q_nope.dtype, kWideTile, teams).shared_bytes) > 0;
+  };
+  if (bands == 1 || !fits(1)) return 0;
+  const int teams = bands > kWideBands && fits(kWideTeams) ? kWideTeams : 1;
+  const bool is_long = units_for_multiprocessor(plan.device(), params) >= 2 * teams * kWideBands;
+  return plan.choose(kWideSetting, is_long ? 1 : 0) == 1 ? teams : 0;
+}
+
 void launch(LaunchPlan& plan, const Params& given) {
   Params params = given;
   const bool merges = cost_in_parts(plan.device(), params) < cost_in_one_part(params);
-  const int64_t blocks = merges ? choose_blocks(plan, params) : 1;
-  const size_t tile = choose_tile(plan, params, blocks);
-  const int64_t groups = params.head_groups.value();
+  const int wide_teams = choose_wide_teams(plan, params);
+  const int64_t blocks = merges && wide_teams == 0 ? choose_blocks(plan, params) : 1;
+  const size_t tile = wide_teams > 0 ? kWideTile : choose_tile(plan, params, blocks);
+  const int64_t groups = ceil_div(params.head_groups.value(), std::max(wide_teams * kWideBands, 1));
+  params.head_groups = Divisor(groups);
   const int64_t room = std::max<int64_t>(blocks * plan.device().multiprocessors / groups, 1);
   const int64_t units = most_units(params, tile);
   const bool is_one_sequence = params.batch == 1 && tile == kUsualTile;
@@ -148,9 +192,11 @@ void launch(LaunchPlan& plan, const Params& given) {
                       plan.take<float>(params.heads * slots), static_cast<int>(slots)};
   }
   if (params.most_tokens() > kKeysInSegment) {
-    params.carries = plan.take<WarpCarry>(parts * groups, kWarps);
+    params.carries = plan.take<WarpCarry>(parts * groups,
+                                          (wide_teams > 0 ? kWideTeams * kWideBands : 1) * kWarps);
   }
-  plan.launch(kernel_for(params.q_nope.dtype, tile, is_one_sequence), parts * groups, params);
+  plan.launch(kernel_for(params.q_nope.dtype, tile, std::max(wide_teams, 1), is_one_sequence),
+              parts * groups, params);
   if (parts > 1) launch_merge(plan, params);
 }
 

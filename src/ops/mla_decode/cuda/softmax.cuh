@@ -1,4 +1,4 @@
-// The softmax of a block's 16 heads over its tiles of tokens. Eight lanes take each head, so every
+// The softmax of a band of 16 heads over its tiles of tokens. Eight lanes take each head, so every
 // logit is summed and exponentiated once, and the warps exchange results through shared memory.
 #pragma once
 
@@ -8,6 +8,9 @@
 
 namespace solkern::cuda::mla {
 
+SOLKERN_DEVICE int team_index() { return threadIdx.x / kThreads; }
+SOLKERN_DEVICE int warp_in_team() { return threadIdx.x % kThreads / kWarpSize; }
+
 template <int kTokens>
 struct Exchange {
   SwizzledTile<kHeads, 64> weights;  // Only kTokens columns are used.
@@ -15,6 +18,8 @@ struct Exchange {
   float partial_logits[kWarps][kHeads][kTokens + 8];
   // For the output: after a tile, to its new reference; after the last, to the mean.
   float factors[kHeads];
+  // Their product since the sums were last set aside, which brings those to the reference.
+  float carry_factors[kHeads];
   float lses[kHeads];
 };
 
@@ -32,7 +37,7 @@ class Softmax {
   static constexpr float kMostBelowLargest = 40;  // Keeps the sums finite.
 
  public:
-  // Only the first `count` tokens exist.
+  // Only the first `count` tokens exist for this lane's head.
   SOLKERN_DEVICE void add_tile(Exchange<kTokens>& exchange, int count, float scale) {
     Logits logits = own_logits(exchange, 0);
     SOLKERN_UNROLL
@@ -49,7 +54,10 @@ class Softmax {
       largest = fmaxf(largest, logit);
     }
     const float factor = move_reference(maximum_over_lanes<1, kLanes>(largest));
-    if (first_token() == 0) exchange.factors[head()] = factor;
+    if (first_token() == 0) {
+      exchange.factors[head()] = factor;
+      exchange.carry_factors[head()] *= factor;
+    }
 
     Pairs pairs;
     float sum = 0;
@@ -69,15 +77,28 @@ class Softmax {
     rounding_ = fmaf(rounding_, factor, rounded_sum - sum);
   }
 
+  // Makes the output and the LSE NaN.
+  SOLKERN_DEVICE void spoil() { total_.scale_and_add(1, kNaN); }
+
+  static SOLKERN_DEVICE void restart_carry(Exchange<kTokens>& exchange) {
+    if (first_token() == 0) exchange.carry_factors[head()] = 1;
+  }
+
   // The LSE comes from the exact weights. The output is divided by the sum of the rounded ones, so
   // that a rounding which many weights share cancels.
-  SOLKERN_DEVICE void finish(Exchange<kTokens>& exchange, bool is_valid) const {
-    const float total = sum_over_lanes<1, kLanes>(is_valid ? total_.value() : kNaN);
+  SOLKERN_DEVICE void finish(Exchange<kTokens>& exchange, float value_scale) const {
+    const float total = sum_over_lanes<1, kLanes>(total_.value());
     const float rounding = sum_over_lanes<1, kLanes>(rounding_);
     if (first_token() != 0) return;
-    exchange.factors[head()] = normaliser(total + rounding);
+    exchange.factors[head()] = value_scale * normaliser(total + rounding);
     exchange.lses[head()] =
         largest_ + log2(total * (1 / kWeightScale) * exp2(reference_ - largest_));
+  }
+
+  // A warp has four heads 0, 6, 2 and 4 apart from its first, an order that avoids bank conflicts.
+  static SOLKERN_DEVICE int head() {
+    const int group = lane_index() / kLanes;
+    return warp_in_team() / 2 * 8 + warp_in_team() % 2 + (group / 2 * 2 ^ group % 2 * 6);
   }
 
  private:
@@ -91,11 +112,6 @@ class Softmax {
     uint32_t words[kEach / 2];
   };
 
-  // A warp has four heads 0, 6, 2 and 4 apart from its first, an order that avoids bank conflicts.
-  static SOLKERN_DEVICE int head() {
-    const int group = lane_index() / kLanes;
-    return warp_index() / 2 * 8 + warp_index() % 2 + (group / 2 * 2 ^ group % 2 * 6);
-  }
   static SOLKERN_DEVICE int first_token() { return threadIdx.x % kLanes * kEach; }
 
   static SOLKERN_DEVICE Logits own_logits(const Exchange<kTokens>& exchange, int warp) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cpu/parallel.h"
+#include "cpu/states.h"
 #include "ops/ssd_scan/cpu/chunk.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,34 +40,51 @@ class SsdTask {
         states_(arena, partition.max_panels(), p_.state_size) {}
 
   void run(int64_t sequence, int64_t group, int64_t part) {
-    item_ = args_.cu_seqlens ? 0 : sequence;
+    const Sequences::Range range = p_.sequences.range(sequence);
+    const SequenceSlots slots(p_.pool, sequence, range.length);
+    item_ = range.item;
     group_ = group;
     part_ = part;
     panels_ = partition_.panels(part);
-    const int64_t begin = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence) : 0;
-    const int64_t end = args_.cu_seqlens ? index_at(args_.cu_seqlens, sequence + 1) : p_.tokens;
-    const auto state_in = [&](const Tensor& states, int64_t panel) {
-      return matrix_or_none(states, {sequence, head(panel), kColumn, kRow}, 0, column(panel));
-    };
-    for (int64_t panel = 0; panel < panels_ && (args_.initial_state || begin == end); ++panel) {
-      states_[panel].start_from(state_in(args_.initial_state, panel), columns(panel));
+    if (slots.is_padding()) return zero_output(range);
+    bool state_is_zero = slots.starts_from_zero();
+    for (int64_t panel = 0; panel < panels_ && (!state_is_zero || range.length == 0); ++panel) {
+      states_[panel].start_from(
+          state_is_zero ? Matrix{} : state_in(args_.initial_state, slots.source(), panel),
+          columns(panel));
     }
-    bool state_is_zero = !args_.initial_state;
-    for (int64_t start = begin; start < end;) {
+    const int64_t end = range.start + range.length;
+    for (int64_t start = range.start; start < end;) {
       const int64_t stop = end_of_chunk(start, end);
       const bool resets = stop < end && changes_at(stop);
-      advance(start, stop - start, state_is_zero,
-              stop < end ? !resets : static_cast<bool>(args_.final_state));
+      advance(start, stop - start, state_is_zero, stop < end ? !resets : p_.pool.is_written);
+      store_states(slots.checkpoint(stop - range.start));
       state_is_zero = resets;
       start = stop;
     }
-    for (int64_t panel = 0; panel < panels_ && args_.final_state; ++panel) {
-      store_rows(states_[panel].values, kPanel, p_.state_size, columns(panel),
-                 state_in(args_.final_state, panel));
-    }
+    store_states(slots.last());
   }
 
  private:
+  Matrix state_in(const Tensor& states, int64_t slot, int64_t panel) const {
+    return matrix_of(states, {slot, head(panel), kColumn, kRow}).from(0, column(panel));
+  }
+
+  void store_states(int64_t slot) const {
+    for (int64_t panel = 0; panel < panels_ && slot >= 0; ++panel) {
+      store_rows(states_[panel].values, kPanel, p_.state_size, columns(panel),
+                 state_in(args_.final_state, slot, panel));
+    }
+  }
+
+  void zero_output(const Sequences::Range& range) const {
+    const float row[kPanel] = {};
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      const Matrix output = matrix_of(args_.output, {item_, kRow, head(panel), kColumn});
+      store_rows(row, 0, range.length, columns(panel), output.from(range.start, column(panel)));
+    }
+  }
+
   int64_t head(int64_t panel) const {
     return group_ * (p_.heads / p_.groups) + partition_.panel(part_, panel).head;
   }
@@ -132,15 +150,16 @@ class SsdScan {
 
   void run() const {
     const int64_t parts = partition_.parts();
-    parallel_for(threads_, p_.sequences * p_.groups * parts, [&](int thread, int64_t task) {
+    parallel_for(threads_, p_.sequences.count * p_.groups * parts, [&](int thread, int64_t task) {
       scans_[thread].run(task / parts / p_.groups, task / parts % p_.groups, task % parts);
     });
+    zero_tokens(p_.args.output, 1, p_.sequences.end(), p_.sequences.tokens);
   }
 
  private:
   static int threads_for(const SsdScanParams& p, int threads) {
     const double outputs = product_of(p.args.output.elements());
-    const double states = product_of(p.sequences, p.heads, p.head_size, p.state_size);
+    const double states = product_of(p.sequences.count, p.heads, p.head_size, p.state_size);
     return threads_for_work(threads, product_of(2, outputs, p.state_size), 2 * outputs + states);
   }
 

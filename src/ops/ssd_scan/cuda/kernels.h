@@ -2,6 +2,7 @@
 
 #include "cuda/runtime/divisor.h"
 #include "cuda/runtime/kernel_set.h"
+#include "cuda/runtime/pool_views.h"
 
 namespace solkern::cuda {
 
@@ -15,6 +16,7 @@ struct SsdScanCall {
   View<2> d, seq_idx;
   View<1> a, dt_bias, cu_seqlens;
   View<4> initial_state, final_state;
+  PoolViews pool;
   int64_t blocks;  // One for each sequence, head and group of columns.
   int64_t tokens;
   Divisor heads;

@@ -1,3 +1,4 @@
+#include "cuda/runtime/packed_tail.h"
 #include "cuda/runtime/staging.h"
 #include "ops/run_on_cuda.h"
 #include "ops/ssd_scan/cuda/kernels.h"
@@ -13,7 +14,7 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
   const SsdScanArgs& args = params.args;
   const int64_t state_size = round_up(params.state_size, 64);
   const int64_t column_groups = ceil_div(params.head_size, kColumns);
-  const StagedOutput output(plan, args.output, kColumns);
+  const StagedOutput output(plan, args.output, args.x.dtype(), kColumns);
   ssd_scan_kernels.launch(plan, {.x = staged(plan, args.x, kColumns),
                                  .z = staged(plan, args.z, kColumns),
                                  .output = output.view(),
@@ -27,8 +28,9 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
                                  .cu_seqlens = args.cu_seqlens,
                                  .initial_state = args.initial_state,
                                  .final_state = args.final_state,
-                                 .blocks = params.sequences * params.heads * column_groups,
-                                 .tokens = params.tokens,
+                                 .pool = PoolViews(params.pool),
+                                 .blocks = params.sequences.count * params.heads * column_groups,
+                                 .tokens = params.sequences.tokens,
                                  .heads = Divisor(params.heads),
                                  .heads_in_group = Divisor(params.heads / params.groups),
                                  .column_groups = Divisor(column_groups),
@@ -38,6 +40,7 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
                                  .dt_max = args.dt_max,
                                  .dt_softplus = args.dt_softplus});
   output.finish(plan);
+  finish_packed_output(plan, args.cu_seqlens, args.output);
 }
 
 }  // namespace
@@ -45,8 +48,8 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
 template <>
 size_t run_on_cuda(const Call& call, const SsdScanParams& params) {
   const CallShape call_shape{.dtype = params.args.x.dtype(),
-                             .sizes = {{{"sequences", params.sequences},
-                                        {"tokens", params.tokens},
+                             .sizes = {{{"sequences", params.sequences.count},
+                                        {"tokens", params.sequences.tokens},
                                         {"heads", params.heads},
                                         {"head_size", params.head_size},
                                         {"state_size", params.state_size}}},

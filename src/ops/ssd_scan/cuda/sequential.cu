@@ -45,17 +45,21 @@ class Scan {
   SOLKERN_DEVICE explicit Scan(const SsdScanCall& p) : p_(p), sequence_(blockIdx.x) {
     first_column_ = kColumns * p.column_groups.take_remainder(sequence_);
     head_ = p.heads.take_remainder(sequence_);
+    slots_ = {p.pool, sequence_};
     tokens_ = TokenRange::of_sequence(p.cu_seqlens, p.tokens, sequence_);
+    slots_.settle(p.pool, sequence_, tokens_.length);
   }
 
   SOLKERN_DEVICE void run() {
+    if (!slots_.is_computed())
+      return fill_output(p_.output, tokens_, head_, own_column(), slots_.filler());
     ChunkCutter chunks(p_, tokens_, head_);
     Chunk chunk = chunks.next();
     fetch(chunk, shared().stages[0]);
     const RawFloat raw_a = RawFloat::load(p_.a, head_);
     const RawFloat raw_bias = RawFloat::load_if(p_.dt_bias.data != nullptr, p_.dt_bias, head_);
     const RawFloat raw_d[] = {load_d(0), load_d(1)};
-    for_stored(p_.initial_state, [](float& own, const float& stored) { own = stored; });
+    if (slots_.reads(p_.pool)) stored(p_.initial_state, slots_.source()).load(state_);
     const float a = raw_a.value();
     const float dt_bias = raw_bias.value();
     const RowValues<kFragment> d = {{raw_d[0].value(), raw_d[1].value()}};
@@ -76,9 +80,13 @@ class Scan {
       add_chunk(y, d, load_x(tiles));
       gate_and_store(y, chunk);
       update_state(load_x(tiles), tiles);
+      if (p_.pool.most_checkpoints > 0 && chunk.length == kChunk) {
+        const auto chunks_done = static_cast<unsigned>((next.start - tokens_.start) / kChunk);
+        store_state(SequenceSlots::checkpoint(p_.pool, sequence_, chunks_done));
+      }
       chunk = next;
     }
-    for_stored(p_.final_state, [](float own, float& stored) { stored = own; });
+    store_state(SequenceSlots::last(p_.pool, sequence_));
   }
 
  private:
@@ -96,12 +104,12 @@ class Scan {
     return RawFloat::load_if(p_.d.data != nullptr && column < p_.head_size, p_.d, head_, column);
   }
 
-  template <class Visitor>
-  SOLKERN_DEVICE void for_stored(const View<4>& states, Visitor visit) {
-    if (states.data == nullptr) return;
-    visit_stored(state_, address_of<float>(states, sequence_, head_, own_column()),
-                 states.strides[2], states.strides[3], p_.head_size - own_column(), p_.state_size,
-                 visit);
+  SOLKERN_DEVICE StoredState<kStateSize> stored(const View<4>& states, int64_t slot) const {
+    return {states, slot, head_, opaque(own_column()), p_.head_size, p_.state_size};
+  }
+
+  SOLKERN_DEVICE void store_state(int64_t slot) {
+    if (slot >= 0) stored(p_.final_state, slot).store(state_);
   }
 
   SOLKERN_DEVICE GlobalRows rows_of(const View<4>& view, const Chunk& chunk, unsigned index,
@@ -240,6 +248,7 @@ class Scan {
   unsigned head_;
   int first_column_;
   TokenRange tokens_;
+  SequenceSlots slots_;
   Accumulator<kFragment, kStateSize> state_;
 };
 

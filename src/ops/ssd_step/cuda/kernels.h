@@ -2,6 +2,7 @@
 
 #include "cuda/runtime/divisor.h"
 #include "cuda/runtime/kernel_set.h"
+#include "cuda/runtime/pool_views.h"
 
 namespace solkern::cuda {
 
@@ -9,12 +10,13 @@ namespace solkern::cuda {
 struct SsdStepCall {
   static constexpr int kRowsInBlock = 16;
 
-  View<3> x, dt, a, b, c, z, output;
+  View<4> x, dt, b, c, z, output;  // With an axis of tokens after the batch.
+  View<3> a;
   View<2> d, dt_bias;
-  View<1> state_indices;
   View<4> state;
+  PoolViews pool;
   int64_t blocks;
-  int64_t slots;
+  int tokens;
   Divisor heads;
   Divisor heads_in_group;
   Divisor blocks_in_head;

@@ -9,10 +9,10 @@ class StridedColumns {
   static constexpr int kBlocksOnMultiprocessor = 2;
 
   SOLKERN_DEVICE StridedColumns(const SsdStepCall& p, const Task& task, int column)
-      : state_(from(p.state, task.slot, task.head, task.first_row, column)) {
+      : state_(from(p.state, task.slots.source(), task.head, task.first_row, column)) {
     const View<2> a = from(p.a, task.head, task.first_row, column);
-    const View<2> b = from(p.b, task.item, task.group, column);
-    const View<2> c = from(p.c, task.item, task.group, column);
+    const View<2> b = from(p.b, task.item, 0, task.group, column);
+    const View<2> c = from(p.c, task.item, 0, task.group, column);
     SOLKERN_UNROLL
     for (int i = 0; i < kColumns; ++i) {
       const bool reads = has(p, column, i);
@@ -20,7 +20,7 @@ class StridedColumns {
       c_[i] = RawFloat::load_if(reads, c, 0, i);
       SOLKERN_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        h_[r][i] = RawFloat::load_if(reads && r < task.state_rows, state_, r, i);
+        h_[r][i] = RawFloat::load_if(reads && r < task.read_rows, state_, r, i);
         a_[r][i] = RawFloat::load_if(reads && r < task.rows, a, r, i);
       }
     }
@@ -40,11 +40,14 @@ class StridedColumns {
     return map([&](float a) { return exp2(step * a); }, values(a_[r]));
   }
 
-  SOLKERN_DEVICE void store_state(const SsdStepCall& p, int r, int column,
+  // `shift` elements away from where the row was read.
+  SOLKERN_DEVICE void store_state(const SsdStepCall& p, int64_t shift, int r, int column,
                                   const Run<kColumns>& h) const {
+    View<2> target = state_;
+    target.data = const_cast<char*>(float_address(state_.data, state_.dtype, shift));
     SOLKERN_UNROLL
     for (int i = 0; i < kColumns; ++i) {
-      if (has(p, column, i)) store_float(h[i], state_, r, i);
+      if (has(p, column, i)) store_float(h[i], target, r, i);
     }
   }
 
@@ -76,7 +79,7 @@ class StridedColumns {
 const KernelRegistration kStridedStep(
     ssd_step_kernels,
     {.name = "strided",
-     .serves = [](const DeviceInfo&, const SsdStepCall&) { return true; },
+     .serves = [](const DeviceInfo&, const SsdStepCall& call) { return call.tokens == 1; },
      .cost = [](const DeviceInfo&, const SsdStepCall&) { return 2.0 * kColumns; },
      .launch =
          [](LaunchPlan& plan, const SsdStepCall& call) {

@@ -8,18 +8,20 @@ namespace {
 template <DType kStateType>
 class VectorColumns {
  public:
-  static constexpr int kBlocksOnMultiprocessor = 6;
+  static constexpr int kBlocksOnMultiprocessor = 5;
 
   SOLKERN_DEVICE VectorColumns(const SsdStepCall& p, const Task& task, int column)
-      : offset_(offset_of(p.state, task.slot, task.head, task.first_row) + column) {
+      : offset_(offset_of(p.state, task.slots.source(), task.head, task.first_row) + column) {
     const bool reads = has(p, column, 0);
     SOLKERN_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      state_[r] = Raw::load_if(reads && r < task.state_rows, p.state.data, kStateType,
+      state_[r] = Raw::load_if(reads && r < task.read_rows, p.state.data, kStateType,
                                offset_ + r * p.state.strides[2]);
     }
-    b_ = Raw::load_if(reads, p.b.data, p.b.dtype, offset_of(p.b, task.item, task.group) + column);
-    c_ = Raw::load_if(reads, p.c.data, p.c.dtype, offset_of(p.c, task.item, task.group) + column);
+    b_ =
+        Raw::load_if(reads, p.b.data, p.b.dtype, offset_of(p.b, task.item, 0, task.group) + column);
+    c_ =
+        Raw::load_if(reads, p.c.data, p.c.dtype, offset_of(p.c, task.item, 0, task.group) + column);
   }
 
   static SOLKERN_DEVICE bool has(const SsdStepCall& p, int column, int /*i*/) {
@@ -35,9 +37,11 @@ class VectorColumns {
     return Run<kColumns>::all(__shfl_sync(kAllLanes, row_decay, r));
   }
 
-  SOLKERN_DEVICE void store_state(const SsdStepCall& p, int r, int column,
+  // `shift` elements away from where the row was read.
+  SOLKERN_DEVICE void store_state(const SsdStepCall& p, int64_t shift, int r, int column,
                                   const Run<kColumns>& h) const {
-    if (has(p, column, 0)) h.store(p.state.data, kStateType, offset_ + r * p.state.strides[2]);
+    if (has(p, column, 0))
+      h.store(p.state.data, kStateType, offset_ + shift + r * p.state.strides[2]);
   }
 
  private:
@@ -56,8 +60,8 @@ bool has_vectors(const View<kRank>& view) {
 }
 
 bool serves(const DeviceInfo& /*device*/, const SsdStepCall& call) {
-  return call.a.strides[2] == 0 && call.state_size % kColumns == 0 && has_vectors(call.state) &&
-         has_vectors(call.b) && has_vectors(call.c);
+  return call.tokens == 1 && call.a.strides[2] == 0 && call.state_size % kColumns == 0 &&
+         has_vectors(call.state) && has_vectors(call.b) && has_vectors(call.c);
 }
 
 void launch(LaunchPlan& plan, const SsdStepCall& call) {
