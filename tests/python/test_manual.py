@@ -1,4 +1,4 @@
-"""The manual's page for PyTorch: its examples run, and its signatures are the package's."""
+"""The manual's pages for PyTorch: their examples run, and their signatures are the package's."""
 
 import inspect
 import operator
@@ -10,8 +10,19 @@ import pytest
 import solkern
 
 PAGE = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
-# Each example, with what the page says that it prints.
-(PREAMBLE, _), *EXAMPLES = re.findall(r"```python\n(.*?)```(?:\s*```output\n(.*?)```)?", PAGE, re.S)
+
+
+def examples_in(page):
+    """Each example after the page's first lines, with what the page says that it prints."""
+    (preamble, _), *examples = re.findall(
+        r"```python\n(.*?)```(?:\s*```output\n(.*?)```)?", page, re.S
+    )
+    return [(preamble + code, output) for code, output in examples]
+
+
+EXAMPLES = examples_in(PAGE) + examples_in(
+    (Path(__file__).parents[2] / "docs/serving.md").read_text()
+)
 FUNCTIONS = [
     *(name for name in solkern.__all__ if inspect.isfunction(getattr(solkern, name))),
     "problems.run",
@@ -22,13 +33,14 @@ FUNCTIONS = [
 
 @pytest.mark.parametrize(("code", "output"), EXAMPLES, ids=range(len(EXAMPLES)))
 def test_an_example_runs(code, output, capsys):
-    exec(PREAMBLE + code, {})
+    exec(code, {})
     assert capsys.readouterr().out == output
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_has_its_signature_and_an_example(name):
-    parameters = inspect.signature(operator.attrgetter(name)(solkern)).parameters.values()
+    function = operator.attrgetter(name)(solkern)
+    parameters = inspect.signature(function).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    assert f" {name}{bare} " in " ".join(PAGE.split())
+    assert re.search(rf"[ .]{function.__name__}{re.escape(str(bare))} ", " ".join(PAGE.split()))
     assert any(f"solkern.{name}(" in code for code, _ in EXAMPLES)
