@@ -74,7 +74,7 @@ Problem with_drafts(Problem step) {
   };
   // Only one of a sequence's states is read.
   step.unread_bytes = [state = step.outputs.back()](const Sizes& sizes) {
-    double bytes = static_cast<double>(size_of(state.dtype));
+    auto bytes = static_cast<double>(size_of(state.dtype));
     for (const Dimension& dimension : state.shape) bytes *= dimension.in(sizes);
     return bytes * (1 - 1 / size(sizes, "seq_len"));
   };

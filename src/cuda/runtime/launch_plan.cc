@@ -122,9 +122,4 @@ void LaunchPlan::launch(const void* function, int64_t blocks, int threads, int s
   check(cudaLaunchKernelExC(&configuration, function, &argument), "launch a kernel");
 }
 
-void LaunchPlan::zero(void* memory, int64_t bytes) const {
-  follows_kernel_ = false;
-  if (launches_) check(cudaMemsetAsync(memory, 0, bytes, stream_of(gpu_)), "clear memory");
-}
-
 }  // namespace solkern::cuda

@@ -52,7 +52,6 @@ class LaunchPlan {
     launch(reinterpret_cast<const void*>(kernel.function), blocks, kernel.threads,
            kernel.shared_bytes, kernel.blocks_in_cluster, &params);
   }
-  void zero(void* memory, int64_t bytes) const;
 
  private:
   LaunchPlan(const Call& call, std::byte* workspace, bool launches);
