@@ -26,10 +26,13 @@ add_library(solkern_cuda_options INTERFACE)
 add_library(solkern_cuda_runtime INTERFACE)
 if(SOLKERN_HAS_CUDA)
   target_include_directories(solkern_cuda_options SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-  # A kernel that spills, or keeps an array in local memory, fails the build.
   # Warning 445 is wrongly given for every lambda that has template parameters and no captures.
   set(kernel_flags --expt-relaxed-constexpr --diag-suppress=445
-      -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
+      -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+  # Another nvcc may allot registers otherwise, so a spill must not fail a user's build.
+  if(SOLKERN_WARNINGS_AS_ERRORS)
+    list(APPEND kernel_flags -Xptxas=--warning-as-error)
+  endif()
   if(SOLKERN_HAS_SIMULATOR)
     list(APPEND kernel_flags --no-compress -lineinfo)
   else()
