@@ -18,11 +18,14 @@ Stride stride_of(int leading) {
   return stride;
 }
 
+// An `a` of another type than Element is widened in registers.
 template <class Architecture, class Element, bool kIsKFastest, class Tile, class EpilogueSchedule,
-          class Schedule>
+          class Schedule, class ElementA = Element>
 bool run_collective(const Gemm& gemm) {
   using namespace cutlass;
   using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
+  using OperandA =
+      std::conditional_t<std::is_same_v<ElementA, Element>, Element, cute::tuple<ElementA>>;
   using LayoutA = std::conditional_t<kIsKFastest, layout::RowMajor, layout::ColumnMajor>;
   using LayoutB = std::conditional_t<kIsKFastest, layout::ColumnMajor, layout::RowMajor>;
   using Epilogue = typename epilogue::collective::CollectiveBuilder<
@@ -32,8 +35,8 @@ bool run_collective(const Gemm& gemm) {
   using Stages =
       cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>;
   using MainLoop = typename cutlass::gemm::collective::CollectiveBuilder<
-      Architecture, arch::OpClassTensorOp, Element, LayoutA, 8, Element, LayoutB, 8, float, Tile,
-      Cluster, Stages, Schedule>::CollectiveOp;
+      Architecture, arch::OpClassTensorOp, OperandA, LayoutA, 16 / sizeof(ElementA), Element,
+      LayoutB, 8, float, Tile, Cluster, Stages, Schedule>::CollectiveOp;
   using Kernel =
       cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, MainLoop, Epilogue>;
   using Adapter = cutlass::gemm::device::GemmUniversalAdapter<Kernel>;
@@ -41,7 +44,7 @@ bool run_collective(const Gemm& gemm) {
   const typename Adapter::Arguments arguments{
       cutlass::gemm::GemmUniversalMode::kGemm,
       {gemm.m, gemm.n, gemm.k, 1},
-      {static_cast<const Element*>(gemm.a), stride_of<typename Kernel::StrideA>(gemm.lda),
+      {static_cast<const ElementA*>(gemm.a), stride_of<typename Kernel::StrideA>(gemm.lda),
        static_cast<const Element*>(gemm.b), stride_of<typename Kernel::StrideB>(gemm.ldb)},
       {{1.0F, 1.0F},
        gemm.c,

@@ -15,6 +15,8 @@ struct Variant {
   bool is_bfloat16;
   bool is_k_fastest;
   const char* architecture = "sm_80";
+  int a_bytes = 2;
+  int cluster_rows = 256;  // Each cluster reads all of b.
 };
 
 constexpr std::array kVariants = {Variant{"float16_tn", gemm_float16_tn, false, true},
@@ -26,7 +28,9 @@ constexpr std::array kNewerVariants = {
     Variant{"hopper_float16_tn", hopper_float16_tn, false, true, "sm_90a"},
     Variant{"hopper_bfloat16_nt", hopper_bfloat16_nt, true, false, "sm_90a"},
     Variant{"blackwell_float16_tn", blackwell_float16_tn, false, true, "sm_100a"},
-    Variant{"blackwell_bfloat16_nt", blackwell_bfloat16_nt, true, false, "sm_100a"}};
+    Variant{"blackwell_bfloat16_nt", blackwell_bfloat16_nt, true, false, "sm_100a", 2, 128},
+    Variant{"hopper_int8_tn", hopper_int8_tn, false, true, "sm_90a", 1},
+    Variant{"blackwell_int8_tn", blackwell_int8_tn, false, true, "sm_100a", 1, 128}};
 
 // Small integers are exact in both types, and so are their sums, so results must match exactly.
 std::vector<float> small_integers(size_t count, unsigned seed) {
@@ -60,10 +64,12 @@ class StockGemm : public SimulatorTest, public testing::WithParamInterface<Varia
     const std::vector<float> b = small_integers(size_t{1} * n * k, 2);
     const std::vector<float> c = small_integers(size_t{1} * m * n, 3);
     const bool by_k = GetParam().is_k_fastest;
+    const void* left = upload_operand(a, m, k);
+    if (GetParam().a_bytes == 1) left = upload(std::vector<int8_t>(a.begin(), a.end()));
     const Gemm gemm{m,
                     n,
                     k,
-                    upload_operand(a, m, k),
+                    left,
                     by_k ? k : m,
                     upload_operand(b, n, k),
                     by_k ? k : n,
@@ -113,7 +119,9 @@ TEST_P(NewerStockGemm, IsRightOnWholeTilesAndCountsTheirWork) {
   expect_right(256, 128, 192);
   const Launch launch = take_launches().at(0);
   EXPECT_EQ(launch.counts.tensor_core_flops, 2 * 256 * 128 * 192);
-  EXPECT_EQ(launch.counts.global_bytes_read, (256 + 128) * 192 * 2 + 256 * 128 * 4);
+  EXPECT_EQ(
+      launch.counts.global_bytes_read,
+      (256 * GetParam().a_bytes + 256 / GetParam().cluster_rows * 128 * 2) * 192 + 256 * 128 * 4);
   EXPECT_EQ(launch.counts.global_bytes_written, 256 * 128 * 4);
 }
 
@@ -121,8 +129,8 @@ TEST_P(NewerStockGemm, IsRightOnWholeTilesAndCountsTheirWork) {
 TEST_P(NewerStockGemm, IsRightOnRaggedEdgesAndManyTilesInAnyOrder) {
   for (int seed = 1; seed <= 3; ++seed) {
     use_device(GetParam().architecture, seed, 2 * seed);
-    expect_right(GetParam().is_k_fastest ? 531 : 536, 328, GetParam().is_k_fastest ? 616 : 611, 7);
-    expect_right(8, 8, 8);
+    expect_right(GetParam().is_k_fastest ? 531 : 536, 328, GetParam().is_k_fastest ? 624 : 611, 7);
+    expect_right(8, 8, 16 / GetParam().a_bytes);
   }
 }
 

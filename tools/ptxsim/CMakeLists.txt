@@ -12,7 +12,8 @@ add_library(ptxsim OBJECT
   instructions/cluster.cc instructions/collective.cc instructions/comparison.cc
   instructions/control.cc instructions/conversion.cc instructions/decoder.cc instructions/float.cc
   instructions/integer.cc instructions/logic.cc instructions/matrix.cc instructions/mbarrier.cc
-  instructions/memory.cc instructions/tensor_memory.cc instructions/warpgroup.cc
+  instructions/memory.cc instructions/tensor_memory.cc instructions/tensor_memory_product.cc
+  instructions/warpgroup.cc
   parser/lexer.cc parser/parser.cc parser/syntax.cc
   runtime/api_device.cc runtime/api_launch.cc runtime/api_memory.cc runtime/api_streams.cc
   runtime/api_tensor_map.cc runtime/contexts.cc runtime/cubin.cc runtime/device.cc

@@ -72,6 +72,40 @@ TEST_F(HopperFaults, BulkCopiesNeedTheirWaitsAndAProxyFence) {
   expect_fault(Fault::deadlock, "mbarrier");
 }
 
+// Reverses 32 numbers, which come by cp.async.
+__global__ void reverse(int* values, Omit omit) {
+  __shared__ int tile[32];
+  __shared__ uint64_t barrier;
+  initialise(barrier);
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(values),
+               "r"(omit == Omit::bytes ? 256 : 128));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared(tile + threadIdx.x)),
+               "l"(values + threadIdx.x)
+               : "memory");
+  if (omit != Omit::wait)
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared(&barrier)) : "memory");
+  __syncwarp();
+  if (threadIdx.x == 0)
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared(&barrier)) : "memory");
+  wait(barrier);
+  values[threadIdx.x] = tile[31 - threadIdx.x];
+}
+
+TEST_F(HopperFaults, AnMbarrierWaitsOnlyForTheCopiesThatItIsToldOf) {
+  const auto run = [](Omit omit) {
+    std::vector<int> numbers(32, 6);
+    numbers.back() = 7;
+    int* values = upload(numbers);
+    reverse<<<1, 32>>>(values, omit);
+    return values;
+  };
+  EXPECT_EQ(download(run(Omit::nothing), 2), std::vector({7, 6}));
+  run(Omit::wait);
+  expect_fault(Fault::race, "after the asynchronous copy");
+  run(Omit::bytes);
+  expect_fault(Fault::out_of_bounds, "a bulk copy of 256 bytes");
+}
+
 __global__ void multiply_ones(float* result, Omit omit) {
   __shared__ __align__(128) uint32_t operand[1024];
   const uint64_t descriptor = fill_operand(operand, omit != Omit::fence);
@@ -101,6 +135,40 @@ TEST_F(HopperFaults, WarpgroupProductsNeedTheirWaitAndBothFences) {
   expect_fault(Fault::race, "no wgmma.fence");
 }
 
+// The left operand is in registers, which each round makes anew: ones, and then twos.
+__global__ void multiply_registers(float* result, int rounds, Omit omit) {
+  __shared__ __align__(128) uint32_t operand[1024];
+  const uint64_t descriptor = fill_operand(operand, true);
+  asm volatile(
+      "{ .reg .b32 left, round; .reg .f32 sum<4>; .reg .pred more, adds, fences, waits;"
+      "  setp.ne.b32 fences, %3, 0; setp.ne.b32 waits, %4, 0; mov.b32 round, 0;"
+      "  wgmma.fence.sync.aligned;"
+      "again: mad.lo.s32 left, round, 0x04000400, 0x3C003C00; setp.ne.b32 adds, round, 0;"
+      "  @fences wgmma.fence.sync.aligned;"
+      "  wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {sum0, sum1, sum2, sum3},"
+      "      {left, left, left, left}, %1, adds, 1, 1, 0;"
+      "  wgmma.commit_group.sync.aligned; @waits wgmma.wait_group.sync.aligned 0;"
+      "  add.s32 round, round, 1; setp.lt.s32 more, round, %2; @more bra again;"
+      "  wgmma.wait_group.sync.aligned 0; mov.f32 %0, sum0; }"
+      : "=f"(result[threadIdx.x])
+      : "l"(descriptor), "r"(rounds), "r"(int{omit != Omit::register_fence}),
+        "r"(int{omit != Omit::wait})
+      : "memory");
+}
+
+TEST_F(HopperFaults, AnOperandInRegistersNeedsAFenceAndStaysUntilTheWait) {
+  const auto run = [](int rounds, Omit omit) {
+    float* result = allocate<float>(128);
+    multiply_registers<<<1, 128>>>(result, rounds, omit);
+    return result;
+  };
+  EXPECT_EQ(download(run(2, Omit::nothing), 128), std::vector<float>(128, 48));
+  run(1, Omit::register_fence);
+  expect_fault(Fault::race, "no wgmma.fence");
+  run(2, Omit::wait);
+  expect_fault(Fault::race, "no wgmma.wait_group");
+}
+
 __global__ void read_neighbour(int* result, Omit omit) {
   __shared__ int own;
   const auto meet = [] {
@@ -127,6 +195,52 @@ TEST_F(HopperFaults, ClustersShareMemoryBetweenBarriers) {
   expect_fault(Fault::undefined_behaviour, "which has exited");
   launch(read_neighbour, 3, pairs, allocate<int>(4), Omit::nothing);
   expect_fault(Fault::refused_launch, "a multiple of the cluster's 2");
+}
+
+// The first block sends 32 numbers to the second, and then writes over them.
+__global__ void send_numbers(int* values, Omit omit) {
+  __shared__ __align__(16) int tile[32];
+  __shared__ uint64_t barrier;
+  const auto meet = [] {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  };
+  initialise(barrier);
+  if (blockIdx.x == 0) tile[threadIdx.x] = values[threadIdx.x] + 1;
+  if (omit != Omit::fence) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  if (blockIdx.x == 1 && threadIdx.x == 0)
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 128;" ::"r"(shared(&barrier)));
+  meet();
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    asm volatile(
+        "{ .reg .b32 to, signal; mapa.shared::cluster.u32 to, %0, 1;"
+        "  mapa.shared::cluster.u32 signal, %1, 1;"
+        "  cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes"
+        " [to], [%0], 128, [signal]; }" ::"r"(shared(tile)),
+        "r"(shared(&barrier))
+        : "memory");
+  }
+  if (blockIdx.x == 1 && omit != Omit::wait) wait(barrier);
+  if (omit != Omit::last_barrier) meet();
+  if (blockIdx.x == 0) static_cast<volatile int*>(tile)[threadIdx.x] = 0;
+  if (blockIdx.x == 1) values[threadIdx.x] = tile[threadIdx.x];
+  meet();
+}
+
+TEST_F(HopperFaults, ACopyBetweenBlocksHoldsBothEndsUntilItsWait) {
+  cudaLaunchAttribute pair{cudaLaunchAttributeClusterDimension};
+  pair.val.clusterDim = {2, 1, 1};
+  const auto run = [&](Omit omit) {
+    int* values = upload(std::vector<int>(32, 6));
+    launch(send_numbers, 2, pair, values, omit);
+    return values;
+  };
+  EXPECT_EQ(download(run(Omit::nothing), 32), std::vector<int>(32, 7));
+  run(Omit::fence);
+  expect_fault(Fault::race, "no proxy fence orders");
+  run(Omit::wait);
+  expect_fault(Fault::race, "after the asynchronous");
+  run(Omit::last_barrier);
+  expect_fault(Fault::race, "this write");
 }
 
 enum class Order { waits_first, triggers_first, never_waits };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "execution/lanes.h"
@@ -35,6 +36,9 @@ class AsyncCopies {
     for (; copy != copies.end() && copy->group < open_group_[lane] - newest; ++copy) land(*copy);
     copies.erase(copies.begin(), copy);
   }
+
+  // All of the lane's copies, committed or not. The caller must land them.
+  std::vector<Copy> take(int lane) { return std::exchange(in_flight_[lane], {}); }
 
  private:
   std::array<std::vector<Copy>, kWarpSize> in_flight_;

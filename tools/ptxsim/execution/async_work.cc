@@ -22,39 +22,52 @@ void AsyncWork::finish_stores(Warp& warp) {
   }
 }
 
-bool AsyncWork::is_in_flight(Slot slot) const {
-  const auto number = static_cast<size_t>(slot);
-  return number < group_of_register_.size() &&
-         group_of_register_[number] > warpgroup_products_.finished();
+AsyncWork::RegisterUse& AsyncWork::use_of(Slot slot) {
+  const auto number = static_cast<int>(slot);
+  if (number < 0) return of_constants_ = {};
+  if (number >= std::ssize(registers_)) registers_.resize(number + 1);
+  return registers_[number];
 }
 
-void AsyncWork::set_group(Slot slot, int64_t group) {
-  const auto number = static_cast<size_t>(slot);
-  if (number >= group_of_register_.size()) group_of_register_.resize(number + 1);
-  group_of_register_[number] = group;
+void AsyncWork::fence_registers() {
+  ++fences_;
+  fenced_at_ = warpgroup_products_.finished();
 }
 
-void AsyncWork::start_product(const std::vector<Slot>& sums) {
-  if (!is_in_flight(sums[0]) && fenced_at_ != warpgroup_products_.finished()) {
+void AsyncWork::start_product(const std::vector<Slot>& sums, const std::vector<Slot>& left) {
+  const auto is_unfenced = [&](Slot slot) { return use_of(slot).fences_before_write == fences_; };
+  if ((!is_in_flight(sums[0]) && fenced_at_ != warpgroup_products_.finished()) ||
+      std::any_of(sums.begin(), sums.end(), is_unfenced) ||
+      std::any_of(left.begin(), left.end(), is_unfenced)) {
     throw Stop(Fault::race,
                "no wgmma.fence orders this product after the earlier uses of its registers");
   }
-  newest_product_ = warpgroup_products_.open_number();
-  for (const Slot slot : sums) set_group(slot, newest_product_);
+  for (const Slot slot : sums) use_of(slot).as_sum = warpgroup_products_.open_number();
+  for (const Slot slot : left) use_of(slot).as_operand = warpgroup_products_.open_number();
 }
 
-// PTX copies sums between names that ptxas gives one register, so a copy is in flight like its
-// source.
+// PTX copies values between names that ptxas gives one register, so a copy of sums is in flight
+// like its source.
 void AsyncWork::follow_registers(const Operation& operation) {
   if (operation.role == Operation::Role::accumulates) return;
-  const auto used = std::find_if(operation.reads.begin(), operation.reads.end(),
-                                 [&](Slot slot) { return is_in_flight(slot); });
-  if (used != operation.reads.end() && operation.role != Operation::Role::moves) {
+  if (operation.role == Operation::Role::moves) {
+    RegisterUse source;
+    for (const Slot slot : operation.reads) {
+      if (use_of(slot).as_sum >= source.as_sum) source = use_of(slot);
+    }
+    source.as_operand = 0;
+    for (const Slot slot : operation.writes) use_of(slot) = source;
+    return;
+  }
+  const auto is_operand = [&](Slot slot) {
+    return use_of(slot).as_operand > warpgroup_products_.finished();
+  };
+  if (std::any_of(operation.reads.begin(), operation.reads.end(),
+                  [&](Slot slot) { return is_in_flight(slot); }) ||
+      std::any_of(operation.writes.begin(), operation.writes.end(), is_operand)) {
     throw Stop(Fault::race, "no wgmma.wait_group orders this use of a register after its product");
   }
-  const int64_t group =
-      used != operation.reads.end() ? group_of_register_[static_cast<size_t>(*used)] : 0;
-  for (const Slot slot : operation.writes) set_group(slot, group);
+  for (const Slot slot : operation.writes) use_of(slot) = {.fences_before_write = fences_};
 }
 
 }  // namespace ptxsim

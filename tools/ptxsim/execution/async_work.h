@@ -20,6 +20,8 @@ class WorkGroups {
   void add(Completion completion) { open_.push_back(std::move(completion)); }
   void commit();
   void wait(size_t pending, Warp& warp, int lane);
+  // Up to and including the group with this number.
+  void finish(int64_t group, Warp& warp, int lane) { wait(open_number() - 1 - group, warp, lane); }
 
   int64_t finished() const { return finished_; }
   // Of the group that is not committed yet, counted from 1.
@@ -38,29 +40,42 @@ class AsyncWork {
   // The hardware goes on with these when the thread has gone.
   void finish_stores(Warp& warp);
   WorkGroups& tensor_memory_products(int lane) { return tensor_memory_products_[lane]; }
+  WorkGroups& tensor_memory_stores() { return tensor_memory_stores_; }
 
-  // wgmma. Its sums are computed at once, and then no other instruction may touch them until the
-  // wait.
+  // wgmma. Its sums are computed at once. Until the wait no other instruction may touch them, or
+  // write the registers of its left operand.
   WorkGroups& warpgroup_products() { return warpgroup_products_; }
   // The hold on their operands. A product is the whole warpgroup's, so any of its warps' waits ends
   // it.
   WorkGroups& warpgroup_reads() { return warpgroup_reads_; }
-  bool has_products_in_flight() const { return newest_product_ > warpgroup_products_.finished(); }
-  void fence_registers() { fenced_at_ = warpgroup_products_.finished(); }
-  void start_product(const std::vector<Slot>& sums);
-  void follow_registers(const Operation& operation);
+  void fence_registers();
+  void start_product(const std::vector<Slot>& sums, const std::vector<Slot>& left);
+  // Called for every instruction.
+  void follow(const Operation& operation) {
+    if (fenced_at_ >= 0) follow_registers(operation);
+  }
 
  private:
-  bool is_in_flight(Slot slot) const;
-  void set_group(Slot slot, int64_t group);
+  // The groups of the last products that had a register, and the fences before its last write.
+  struct RegisterUse {
+    int64_t as_sum = 0;
+    int64_t as_operand = 0;
+    int64_t fences_before_write = 0;
+  };
+
+  void follow_registers(const Operation& operation);
+  RegisterUse& use_of(Slot slot);
+  bool is_in_flight(Slot slot) { return use_of(slot).as_sum > warpgroup_products_.finished(); }
 
   std::map<int, WorkGroups> bulk_stores_;
   std::map<int, WorkGroups> tensor_memory_products_;
+  WorkGroups tensor_memory_stores_;
   WorkGroups warpgroup_products_;
   WorkGroups warpgroup_reads_;
-  int64_t newest_product_ = 0;  // Its group.
-  std::vector<int64_t> group_of_register_;
-  int64_t fenced_at_ = -1;
+  std::vector<RegisterUse> registers_;
+  RegisterUse of_constants_;
+  int64_t fences_ = 0;
+  int64_t fenced_at_ = -1;  // How many groups had finished at the last fence.
 };
 
 }  // namespace ptxsim

@@ -21,8 +21,9 @@ constexpr Dim3 unflatten(int64_t index, const Dim3& shape) {
 }
 
 // Tensor memory has 128 lanes of these many 32-bit columns. Races are watched for each column of
-// each warp's 32 lanes, as if it were a few more bytes of shared memory.
+// each band of 16 lanes, as if it were a few more bytes of shared memory.
 inline constexpr int64_t kTensorColumns = 512;
+inline constexpr int kBandLanes = 16;
 inline constexpr int64_t kWatchedColumnBytes = 16;
 
 // One launch, and what its blocks share.
@@ -38,7 +39,7 @@ struct Grid {
   int64_t tensor_memory_offset() const { return (shared_bytes() + 15) / 16 * 16; }
   int64_t watched_bytes() const {
     return tensor_memory_offset() +
-           (kernel.uses_tensor_memory ? 4 * kTensorColumns * kWatchedColumnBytes : 0);
+           (kernel.uses_tensor_memory ? 8 * kTensorColumns * kWatchedColumnBytes : 0);
   }
 
   const Kernel& kernel;

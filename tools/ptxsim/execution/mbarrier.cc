@@ -38,12 +38,21 @@ void Mbarrier::expect_bytes(int64_t bytes) {
 }
 
 void Mbarrier::arrive(Warp& warp, int64_t count) {
+  warp.block().races().release(warp.number(), arriving_);
+  ++warp.block().grid().progress;
+  count_arrivals(count);
+}
+
+void Mbarrier::arrive_late(const RaceDetector::Clock& clock) {
+  RaceDetector::join(arriving_, clock);
+  count_arrivals(1);
+}
+
+void Mbarrier::count_arrivals(int64_t count) {
   missing_arrivals_ -= count;
   if (missing_arrivals_ < 0)
     throw Stop(Fault::undefined_behaviour,
                "more threads arrive at an mbarrier than its phase waits for");
-  warp.block().races().release(warp.number(), arriving_);
-  ++warp.block().grid().progress;
   end_phase_if_complete();
 }
 

@@ -21,6 +21,8 @@ class Mbarrier {
 
   void expect_bytes(int64_t bytes);
   void arrive(Warp& warp, int64_t count);
+  // For work that ends after its thread has gone on. The clock is from when it was started.
+  void arrive_late(const RaceDetector::Clock& clock);
   // The bytes land, and count, only when some thread next tests the barrier.
   void add_transfer(Warp& warp, int64_t bytes, std::function<void()> land);
   // Whether the last phase of this parity has ended. If so, the warp is ordered after it.
@@ -35,6 +37,7 @@ class Mbarrier {
     std::function<void()> land;
   };
 
+  void count_arrivals(int64_t count);
   void end_phase_if_complete();
 
   int64_t arrivals_;

@@ -12,6 +12,7 @@ struct Lifetime {
   int first;
   int last;
   bool starts_with_write;
+  bool meets_wgmma = false;  // Which has it for longer than any instruction names it.
 };
 
 // In order of first use.
@@ -38,6 +39,7 @@ class Lifetimes {
     const auto [place, is_new] = index_.try_emplace(declared->name, all.size());
     if (is_new) all.push_back({declared->name, pc_, pc_, is_write});
     all[place->second].last = pc_;
+    all[place->second].meets_wgmma |= entry_.instructions[pc_].name.starts_with("wgmma");
   }
 
   const Entry& entry_;
@@ -74,8 +76,8 @@ std::map<RegisterName, Slot> assign_slots(const Entry& entry, int& slot_count) {
   std::multimap<int, Slot> busy_until;
   for (const Lifetime& lifetime : Lifetimes(entry).all) {
     const auto next_label = labels.upper_bound(lifetime.first);
-    const bool shares =
-        lifetime.starts_with_write && (next_label == labels.end() || *next_label > lifetime.last);
+    const bool shares = lifetime.starts_with_write && !lifetime.meets_wgmma &&
+                        (next_label == labels.end() || *next_label > lifetime.last);
     const bool reuses = shares && !busy_until.empty() && busy_until.begin()->first < lifetime.first;
     const Slot slot = reuses ? busy_until.extract(busy_until.begin()).mapped() : Slot{slot_count++};
     if (shares) busy_until.emplace(lifetime.last, slot);

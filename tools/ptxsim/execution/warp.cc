@@ -70,7 +70,7 @@ void Warp::step() {
     counts().special_function_operations += operations;
     work_.special_functions += operations;
   }
-  if (lanes != 0 && async_work_.has_products_in_flight()) async_work_.follow_registers(operation);
+  if (lanes != 0) async_work_.follow(operation);
   if (lanes != 0) operation.execute(*this, lanes);
 }
 

@@ -1,5 +1,6 @@
 // cp.async. A copy poisons its destination when it is issued, and lands only when it is waited for.
 #include "checks/report.h"
+#include "execution/mbarrier.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
 
@@ -36,21 +37,49 @@ Execute issue(Decoder& decoder) {
   };
 }
 
+// `when` is the copy's own thread at a time by which the copy counts as done.
+void land(Block& block, const AsyncCopies::Copy& copy, RaceDetector::Access when) {
+  std::fill(std::copy_n(copy.source, copy.source_bytes, copy.destination),
+            copy.destination + copy.bytes, std::byte{0});
+  when.pc = copy.pc;
+  block.races().complete(when, block.watched(copy.destination - block.shared_memory().data()),
+                         copy.bytes);
+  ++block.grid().progress;
+}
+
+RaceDetector::Access now(Warp& warp, int lane) {
+  return warp.block().races().now(warp.thread_number(lane), warp.pc(), Use::write);
+}
+
 void wait(Warp& warp, int lane, int64_t newest) {
-  Block& block = warp.block();
   warp.async_copies().wait(lane, newest, [&](const AsyncCopies::Copy& copy) {
-    std::fill(std::copy_n(copy.source, copy.source_bytes, copy.destination),
-              copy.destination + copy.bytes, std::byte{0});
-    block.races().complete(block.races().now(warp.thread_number(lane), copy.pc, Use::write),
-                           block.watched(copy.destination - block.shared_memory().data()),
-                           copy.bytes);
-    ++block.grid().progress;
+    land(warp.block(), copy, now(warp, lane));
   });
+}
+
+// It adds an arrival to the phase, which comes when the thread's earlier copies have landed. One
+// expected byte holds the phase open in the same way.
+Execute arrive_after_copies(Decoder& decoder) {
+  decoder.require({"arrive"});
+  decoder.require({"shared", "shared::cta"});
+  decoder.require({"b64"});
+  return [address = decoder.address(Space::shared)](Warp& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      Mbarrier& barrier = Mbarrier::at(SharedPlace::at(warp, lane, address, 8, 8), warp, lane);
+      barrier.expect_bytes(1);
+      barrier.add_transfer(
+          warp, 1,
+          [&block = warp.block(), copies = warp.async_copies().take(lane), when = now(warp, lane)] {
+            for (const AsyncCopies::Copy& copy : copies) land(block, copy, when);
+          });
+    });
+  };
 }
 
 Execute copy(Decoder& decoder) {
   decoder.require({"async"});
   if (decoder.take("bulk")) return bulk_copy(decoder);
+  if (decoder.take("mbarrier")) return arrive_after_copies(decoder);
   const std::string_view control = decoder.take_any({"commit_group", "wait_group", "wait_all"});
   if (control.empty()) return issue(decoder);
   const bool commits = control != "wait_group";

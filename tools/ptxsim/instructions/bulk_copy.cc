@@ -57,13 +57,27 @@ class GlobalBox {
   };
 
   Layout resolve(Warp& warp, int lane, bool writes) const {
+    return resolve(warp, lane, [&](uint64_t address, int64_t bytes) {
+      return reach(warp, address, bytes, writes);
+    });
+  }
+
+  // It is checked as a copy would be, and counts as no traffic.
+  void prefetch(Warp& warp, int lane) const {
+    resolve(warp, lane,
+            [&](uint64_t address, int64_t bytes) { return find(warp, address, bytes); });
+  }
+
+ private:
+  template <class Reach>
+  Layout resolve(Warp& warp, int lane, Reach reach) const {
     if (!is_tensor_) {
       const uint64_t address = address_.evaluate(warp)[lane];
       const int64_t bytes = static_cast<uint32_t>(warp.read(size_)[lane]);
       if ((address | bytes) % 16 != 0)
         throw Stop(Fault::misaligned, "a bulk copy's address and size must be multiples of 16",
                    lane);
-      return {bytes, 16, 16, {{reach(warp, address, bytes, writes), 0, bytes}}};
+      return {bytes, 16, 16, {{reach(address, bytes), 0, bytes}}};
     }
     const TensorMap map = TensorMap::at(warp, lane, address_);
     if (map.axes != coordinates_.size())
@@ -78,18 +92,23 @@ class GlobalBox {
       throw Stop(Fault::misaligned, "a box must start at a multiple of 16 bytes", lane);
     Layout layout{map.rows() * map.row_bytes(), 128, map.swizzle_bytes};
     map.for_each_row(corner, [&](uint64_t address, int64_t offset, int64_t bytes) {
-      layout.pieces.push_back({reach(warp, address, bytes, writes), offset, bytes});
+      layout.pieces.push_back({reach(address, bytes), offset, bytes});
     });
     return layout;
   }
 
- private:
-  static std::byte* reach(Warp& warp, uint64_t address, int64_t bytes, bool writes) {
+  static std::byte* find(Warp& warp, uint64_t address, int64_t bytes) {
     Grid& grid = warp.block().grid();
     std::byte* pointer = grid.memory.find(address, bytes);
     if (pointer == nullptr)
       throw Stop(Fault::out_of_bounds,
                  text("a bulk copy of {} bytes at {}", bytes, grid.memory.describe(address)));
+    return pointer;
+  }
+
+  static std::byte* reach(Warp& warp, uint64_t address, int64_t bytes, bool writes) {
+    Grid& grid = warp.block().grid();
+    std::byte* pointer = find(warp, address, bytes);
     grid.order->note(address, bytes, writes, warp.follows_earlier_launch());
     (writes ? warp.counts().global_bytes_written : warp.counts().global_bytes_read) += bytes;
     warp.counts().global_sectors +=
@@ -171,6 +190,48 @@ Execute store(Decoder& decoder, size_t axes) {
   };
 }
 
+Execute prefetch(Decoder& decoder, size_t axes) {
+  decoder.require({"L2"});
+  GlobalBox box(decoder, axes);
+  box.take_size(decoder);
+  return [=](Warp& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) { box.prefetch(warp, lane); });
+  };
+}
+
+// The source is in use until the bytes have landed, which only the other block's barrier shows.
+Execute copy_between_blocks(Decoder& decoder) {
+  decoder.require({"shared::cluster"});
+  decoder.require({"shared::cta"});
+  decoder.require({"mbarrier::complete_tx::bytes"});
+  const Address destination = decoder.address(Space::cluster);
+  const Address source = decoder.address(Space::shared);
+  const Slot size = decoder.source();
+  const Address signal = decoder.address(Space::cluster);
+  return [=](Warp& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      const auto bytes = static_cast<int>(warp.read(size)[lane]);
+      if (bytes % 16 != 0)
+        throw Stop(Fault::misaligned, "a bulk copy's size must be a multiple of 16", lane);
+      const SharedPlace from = SharedPlace::at(warp, lane, source, bytes, 16);
+      const SharedPlace to = SharedPlace::at(warp, lane, destination, bytes, 16);
+      const SharedPlace barrier = SharedPlace::at(warp, lane, signal, 8, 8);
+      if (to.block == from.block || barrier.block != to.block) {
+        throw Stop(Fault::undefined_behaviour,
+                   "a copy from shared memory must write to, and signal, one other block", lane);
+      }
+      RaceDetector& races = warp.block().races();
+      races.check(warp.thread_number(lane), warp.pc(), Use::bulk_read, from.watched(), bytes);
+      const auto when = races.now(warp.thread_number(lane), warp.pc(), Use::bulk_read);
+      Mbarrier::at(barrier, warp, lane).add_transfer(warp, 0, [=, &races, first = from.watched()] {
+        races.complete(when, first, bytes);
+      });
+      start_transfer(warp, lane, {from.pointer(), static_cast<size_t>(bytes)}, to, barrier);
+      for (Block* block : {from.block, to.block}) block->work().shared_bytes += bytes;
+    });
+  };
+}
+
 }  // namespace
 
 Execute bulk_copy(Decoder& decoder) {
@@ -189,7 +250,9 @@ Execute bulk_copy(Decoder& decoder) {
   const size_t axes =
       decoder.take("tensor") ? decoder.require({"1d", "2d", "3d", "4d", "5d"})[0] - '0' : 0;
   decoder.take("tile");
-  decoder.require({"global"});
+  if (axes == 0 && !decoder.take("global")) return copy_between_blocks(decoder);
+  if (axes > 0) decoder.require({"global"});
+  if (decoder.take("prefetch")) return prefetch(decoder, axes);
   const bool has_cache_hint = decoder.take("L2::cache_hint");
   const bool stores =
       decoder.require({"mbarrier::complete_tx::bytes", "bulk_group"}) == "bulk_group";

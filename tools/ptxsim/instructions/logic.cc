@@ -101,6 +101,19 @@ Execute permute_bytes(Decoder& decoder) {
   });
 }
 
+// Bit 4a + 2b + c of the table is the result for the bits a, b and c.
+Execute look_up_bits(Decoder& decoder) {
+  decoder.require({"b32"});
+  return elementwise<4>(decoder, kU32, [](uint32_t a, uint32_t b, uint32_t c, uint32_t table) {
+    uint32_t result = 0;
+    for (int row = 0; row < 8; ++row) {
+      if ((table >> row & 1) == 0) continue;
+      result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
+    }
+    return result;
+  });
+}
+
 }  // namespace
 
 Family logic_instructions() {
@@ -108,6 +121,7 @@ Family logic_instructions() {
           {"or", bitwise<2, std::bit_or<uint64_t>>},
           {"xor", bitwise<2, std::bit_xor<uint64_t>>},
           {"not", bitwise<1, std::bit_not<uint64_t>>},
+          {"lop3", look_up_bits},
           {"shl", shift_left},
           {"shr", shift_right},
           {"shf", funnel_shift},

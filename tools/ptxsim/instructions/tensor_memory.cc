@@ -1,24 +1,13 @@
-// tcgen05: tensor memory, and the products into it that one thread starts for a block or a pair.
+// tcgen05: allocating tensor memory, and moving registers to and from it.
+#include "instructions/tensor_memory.h"
+
 #include "execution/cluster.h"
-#include "execution/shared_matrix.h"
 #include "instructions/families.h"
 #include "instructions/memory_modifiers.h"
 #include "instructions/whole_warp.h"
 
 namespace ptxsim {
 namespace {
-
-constexpr int kRows = TensorMemory::kLanes;
-
-int take_blocks(Decoder& decoder) {
-  return decoder.require({"cta_group::1", "cta_group::2"}) == "cta_group::2" ? 2 : 1;
-}
-
-// The race detector's number for a column of one warp's lanes.
-int64_t watched(Block& block, int64_t lane, int64_t column) {
-  return block.watched(block.grid().tensor_memory_offset() +
-                       (lane / kWarpSize * kTensorColumns + column) * kWatchedColumnBytes);
-}
 
 // In a pair, a warp of each block does this, and both get the same columns.
 Execute allocate(Decoder& decoder) {
@@ -45,147 +34,103 @@ Execute deallocate(Decoder& decoder) {
     const auto columns = static_cast<uint32_t>(warp.read(count)[0]);
     Block& block = warp.block();
     block.tensor_memory().free(first, columns);
-    for (int lane = 0; lane < kRows; lane += kWarpSize) {
+    for (int lane = 0; lane < TensorMemory::kLanes; lane += kBandLanes) {
       block.races().check(warp.thread_number(0), warp.pc(), Use::write, watched(block, lane, first),
                           columns * kWatchedColumnBytes);
     }
   };
 }
 
-// With 32x32b each thread gets a row. With 16x256b they get 16 rows as mma.sync holds them.
-Execute load(Decoder& decoder) {
-  take_whole_warp(decoder);
-  decoder.require({"b32"});
-  const bool is_by_rows = decoder.require({"32x32b", "16x256b"}) == "32x32b";
-  const int columns = std::stoi(std::string(decoder.take_starting("x"))) * (is_by_rows ? 1 : 8);
-  const std::vector<Slot> targets = decoder.targets();
-  const Address address = decoder.address(Space::generic);
-  if (std::ssize(targets) != (is_by_rows ? columns : columns / 2))
-    decoder.unsupported("it has the wrong count of registers");
-  return [=](Warp& warp, Mask lanes) {
-    require_whole_warp(lanes);
+// Where a warp's registers lie in tensor memory. With 32x32b each thread has a row. With 16x256b
+// the warp has 16 rows as mma.sync holds float32 sums, and with 16x128b as it holds 16-bit pairs.
+class RegisterShape {
+ public:
+  explicit RegisterShape(Decoder& decoder) {
+    take_whole_warp(decoder);
+    decoder.require({"b32"});
+    const std::string_view name = decoder.require({"32x32b", "16x256b", "16x128b"});
+    neighbours_ = name == "32x32b" ? 0 : name == "16x256b" ? 2 : 1;
+    columns_ = std::stoi(std::string(decoder.take_starting("x"))) * std::max(1, 4 * neighbours_);
+  }
+
+  void require_count(Decoder& decoder, const std::vector<Slot>& registers) const {
+    if (std::ssize(registers) * kWarpSize != int64_t{lanes()} * columns_)
+      decoder.unsupported("it has the wrong count of registers");
+  }
+
+  // Calls move(register's index, thread's lane, cell) for all of them, after the check for races.
+  // Returns the watched bytes' starts.
+  template <class Move>
+  std::vector<int64_t> visit(Warp& warp, const Address& address, Use use, Move move) const {
     const auto at = static_cast<uint32_t>(address.evaluate(warp)[0]);
     const int64_t first_lane = at >> 16;
     const int64_t column = at & UINT16_MAX;
-    if (first_lane / kWarpSize != warp.index() % 4 || first_lane % (is_by_rows ? 32 : 16) != 0) {
-      throw Stop(Fault::out_of_bounds, text("warp {} cannot read from lane {} of tensor memory",
-                                            warp.index(), first_lane));
+    if (first_lane / kWarpSize != warp.index() % 4 || first_lane % lanes() != 0) {
+      throw Stop(Fault::out_of_bounds,
+                 text("warp {} cannot {} lane {} of tensor memory", warp.index(),
+                      use == Use::read ? "read from" : "write to", first_lane));
     }
     Block& block = warp.block();
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      for (int i = 0; i < std::ssize(targets); ++i) {
-        const float* row = block.tensor_memory().cells(
-            first_lane + (is_by_rows ? lane : lane / 4 + i / 2 % 2 * 8), column, columns);
-        warp.write(targets[i])[lane] =
-            std::bit_cast<uint32_t>(row[is_by_rows ? i : i / 4 * 8 + lane % 4 * 2 + i % 2]);
+    std::vector<int64_t> bands;
+    for (int row = 0; row < lanes(); ++row) {
+      float* cells = block.tensor_memory().cells(first_lane + row, column, columns_);
+      if (row % kBandLanes == 0) {
+        block.races().check(warp.thread_number(0), warp.pc(), use,
+                            bands.emplace_back(watched(block, first_lane + row, column)),
+                            watched_bytes());
+      }
+      for (int i = 0; i < columns_; ++i) {
+        if (neighbours_ == 0) {
+          move(i, row, cells[i]);
+        } else {
+          move((i / (4 * neighbours_) * 2 + row / 8) * neighbours_ + i % neighbours_,
+               row % 8 * 4 + i / neighbours_ % 4, cells[i]);
+        }
       }
     }
-    block.races().check(warp.thread_number(0), warp.pc(), Use::read,
-                        watched(block, first_lane, column), columns * kWatchedColumnBytes);
+    return bands;
+  }
+
+  int watched_bytes() const { return static_cast<int>(columns_ * kWatchedColumnBytes); }
+
+ private:
+  int lanes() const { return neighbours_ == 0 ? kWarpSize : kBandLanes; }
+
+  int neighbours_;  // The columns side by side that one thread of a row's four has.
+  int columns_;
+};
+
+Execute load(Decoder& decoder) {
+  const RegisterShape shape(decoder);
+  const std::vector<Slot> targets = decoder.targets();
+  const Address address = decoder.address(Space::generic);
+  shape.require_count(decoder, targets);
+  return [=](Warp& warp, Mask lanes) {
+    require_whole_warp(lanes);
+    shape.visit(warp, address, Use::read, [&](int index, int lane, float cell) {
+      warp.write(targets[index])[lane] = std::bit_cast<uint32_t>(cell);
+    });
   };
 }
 
-// Each block has 128 rows of A and of the sums. In a pair, each also has half of B's rows.
-struct Product {
-  void operator()(Warp& warp, Mask lanes) const {
-    for_each_lane(lanes, [&](int lane) { run(warp, lane); });
-  }
-
-  void run(Warp& warp, int lane) const {
-    const auto shape = static_cast<uint32_t>(warp.read(description)[lane]);
-    const auto field = [&](int shift, int bits) {
-      return static_cast<int>(shape >> shift & ((1U << bits) - 1));
-    };
-    const int columns = 8 * field(17, 6);
-    const bool is_plain = field(0, 7) == 16 && field(7, 3) <= 1 && field(7, 3) == field(10, 3) &&
-                          field(13, 2) == 0 && field(29, 3) == 0;
-    const auto is_masked = [&](Slot slot) {
-      return static_cast<uint32_t>(warp.read(slot)[lane]) != 0;
-    };
-    if (!is_plain || 16 * field(24, 5) != kRows * blocks ||
-        std::any_of(disabled_lanes.begin(), disabled_lanes.end(), is_masked)) {
-      throw Stop(Fault::unsupported, text("the instruction descriptor {:#x}", shape), lane);
-    }
-    if (columns < 16 || columns > 256 || columns % 16 != 0)
-      throw Stop(Fault::undefined_behaviour, text("a product of {} columns", columns), lane);
-
-    const Type type{field(7, 3) == 1 ? Type::brain_float : Type::ieee_float, 16};
-    WorkGroups& work = warp.async_work().tensor_memory_products(lane);
-    const auto block = [&](int i) -> Block& {
-      return warp.block().cluster().block(warp.block().rank() / blocks * blocks + i);
-    };
-    const auto read = [&](Slot descriptor, int transposed_bit, int i, int rows) {
-      return SharedMatrix::for_tensor_memory(warp.read(descriptor)[lane],
-                                             field(transposed_bit, 1) != 0)
-          .read(warp, lane, block(i), 0, rows, type, work);
-    };
-    std::vector<std::vector<float>> halves;
-    halves.reserve(blocks);
-    for (int i = 0; i < blocks; ++i) halves.push_back(read(b, 16, i, columns / blocks));
-    const auto first = static_cast<uint32_t>(sums.evaluate(warp)[lane]);
-    const bool adds = has_lane(warp.test(accumulates), lane);
-    for (int i = 0; i < blocks; ++i) {
-      const std::vector<float> left = read(a, 15, i, kRows);
-      BlockWork& own = block(i).work();
-      own.tcgen05_flops += int64_t{2} * kRows * columns * SharedMatrix::kDepth;
-      own.shared_bytes += int64_t{2} * (kRows + columns / blocks) * SharedMatrix::kDepth;
-      for (int row = 0; row < kRows; ++row) {
-        float* cells = block(i).tensor_memory().cells(row, first, columns);
-        if (!adds) std::fill_n(cells, columns, 0.0F);
-        for (int half = 0; half < blocks; ++half)
-          add_row_product(cells + half * columns / blocks, &left[row], kRows, halves[half]);
-        if (row % kWarpSize == 0) hold(warp, lane, watched(block(i), row, first), columns, work);
-      }
-    }
-    ++warp.counts().tensor_core_instructions;
-    warp.counts().tensor_core_flops += int64_t{2} * kRows * blocks * columns * SharedMatrix::kDepth;
-  }
-
-  static void hold(Warp& warp, int lane, int64_t first, int columns, WorkGroups& work) {
-    const auto bytes = static_cast<int>(columns * kWatchedColumnBytes);
-    RaceDetector& races = warp.block().races();
-    races.check(warp.thread_number(lane), warp.pc(), Use::product_write, first, bytes);
-    work.add([=, &races, pc = warp.pc()](Warp& own, int own_lane) {
-      races.complete(races.now(own.thread_number(own_lane), pc, Use::product_write), first, bytes);
-    });
-  }
-
-  int blocks;
-  Address sums;
-  Slot a;
-  Slot b;
-  Slot description;
-  std::vector<Slot> disabled_lanes;
-  Predicate accumulates;
-};
-
-Execute multiply(Decoder& decoder) {
-  decoder.require({"kind::f16"});
-  return Product{
-      take_blocks(decoder), decoder.address(Space::generic),
-      decoder.source(),     decoder.source(),
-      decoder.source(),     decoder.next_is_list() ? decoder.sources() : std::vector<Slot>(),
-      decoder.predicate()};
-}
-
-// The thread's products so far end, and then one arrival is made at the barrier in each block.
-Execute commit(Decoder& decoder) {
-  take_blocks(decoder);
-  decoder.require({"mbarrier::arrive::one"});
-  decoder.require({"b64"});
-  const bool multicasts = decoder.take("multicast::cluster");
-  const Address address = decoder.address(decoder.take_space());
-  const Slot ranks = multicasts ? decoder.source() : Slot{};
+// Nothing may touch the cells until the warp's tcgen05.wait::st.
+Execute store(Decoder& decoder) {
+  const RegisterShape shape(decoder);
+  const Address address = decoder.address(Space::generic);
+  const std::vector<Slot> sources = decoder.sources();
+  shape.require_count(decoder, sources);
   return [=](Warp& warp, Mask lanes) {
-    for_each_lane(lanes, [&](int lane) {
-      WorkGroups& work = warp.async_work().tensor_memory_products(lane);
-      work.commit();
-      work.wait(0, warp, lane);
-      const SharedPlace barrier = SharedPlace::at(warp, lane, address, 8, 8);
-      for_each_lane(
-          multicasts ? static_cast<uint16_t>(warp.read(ranks)[lane]) : 1U << barrier.block->rank(),
-          [&](int rank) { Mbarrier::at(barrier.in_block(rank), warp, lane).arrive(warp, 1); });
-    });
+    require_whole_warp(lanes);
+    const auto bands =
+        shape.visit(warp, address, Use::bulk_write, [&](int index, int lane, float& cell) {
+          cell = std::bit_cast<float>(static_cast<uint32_t>(warp.read(sources[index])[lane]));
+        });
+    warp.async_work().tensor_memory_stores().add(
+        [bands, bytes = shape.watched_bytes(), pc = warp.pc()](Warp& own, int) {
+          RaceDetector& races = own.block().races();
+          for (const int64_t band : bands)
+            races.complete(races.now(own.thread_number(0), pc, Use::bulk_write), band, bytes);
+        });
   };
 }
 
@@ -193,12 +138,21 @@ Execute tensor_core(Decoder& decoder) {
   decoder.uses_tensor_memory();
   if (!decoder.take_any({"fence::before_thread_sync", "fence::after_thread_sync"}).empty())
     return [](Warp&, Mask) {};
-  const std::string_view action = decoder.require(
-      {"mma", "commit", "ld", "wait::ld", "alloc", "dealloc", "relinquish_alloc_permit"});
-  if (action == "mma") return multiply(decoder);
-  if (action == "commit") return commit(decoder);
+  const std::string_view action =
+      decoder.require({"mma", "commit", "ld", "st", "wait::ld", "wait::st", "alloc", "dealloc",
+                       "relinquish_alloc_permit"});
+  if (action == "mma") return multiply_into_tensor_memory(decoder);
+  if (action == "commit") return commit_tensor_memory_products(decoder);
   if (action == "ld") return load(decoder);
+  if (action == "st") return store(decoder);
   take_whole_warp(decoder);
+  if (action == "wait::st") {
+    return [](Warp& warp, Mask) {
+      warp.async_work().tensor_memory_stores().commit();
+      warp.async_work().tensor_memory_stores().wait(0, warp, 0);
+      warp.block().races().synchronise_lanes(warp.number(), kAllLanes);
+    };
+  }
   if (action == "wait::ld") {
     return
         [](Warp& warp, Mask) { warp.block().races().synchronise_lanes(warp.number(), kAllLanes); };

@@ -115,6 +115,18 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t count, cudaMemcpy
   });
 }
 
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  cudaError_t status = cudaSuccess;
+  for (size_t row = 0; row < height && status == cudaSuccess; ++row) {
+    status =
+        cudaMemcpyAsync(static_cast<char*>(to) + row * to_pitch,
+                        static_cast<const char*>(from) + row * from_pitch, width, kind, stream);
+  }
+  return status;
+}
+
 cudaError_t cudaMemsetAsync(void* to, int value, size_t count, cudaStream_t stream) {
   return Simulator::call([&](Simulator& simulator) {
     return simulator.streams.enqueue(stream, [=, &simulator] {
