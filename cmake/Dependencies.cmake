@@ -8,14 +8,14 @@ set(SOLKERN_DEPENDENCY_DIR "${PROJECT_BINARY_DIR}/dependencies"
 find_program(SOLKERN_CONDA NAMES micromamba mamba conda)
 set(missing_packages "")
 
-# solkern_require(<package> <least version> CONDA <spec> GIT <repository> <tag>
+# solkern_require(<package> <least version> CONDA <spec>... GIT <repository> <tag>
 #                 [FINDER <macro>] [WITH_RUNTIME] [WITHOUT_ITS_BUILD])
 #
 # Sets <package>_FOUND if a built package is used, and <package>_FROM_SOURCE if its source is. Each
 # conda package gets a prefix of its own. Unless WITH_RUNTIME is given it comes without conda's C++
 # and OpenMP runtimes, which would otherwise shadow the compiler's.
 macro(solkern_require package version)
-  cmake_parse_arguments(required "WITH_RUNTIME;WITHOUT_ITS_BUILD" "CONDA;FINDER" "GIT" ${ARGN})
+  cmake_parse_arguments(required "WITH_RUNTIME;WITHOUT_ITS_BUILD" "FINDER" "CONDA;GIT" ${ARGN})
   if(NOT required_FINDER)
     set(required_FINDER solkern_find_config)
   endif()
@@ -26,14 +26,15 @@ macro(solkern_require package version)
   if(NOT required_source)
     cmake_language(CALL ${required_FINDER} ${package} ${version} "${required_prefix}")
     if(NOT ${package}_FOUND AND SOLKERN_FETCH_DEPENDENCIES AND SOLKERN_CONDA AND NOT CMAKE_CROSSCOMPILING)
-      message(STATUS "Fetching ${required_CONDA} from conda-forge")
+      list(JOIN required_CONDA " and " required_names)
+      message(STATUS "Fetching ${required_names} from conda-forge")
       set(required_flags --no-deps)
       if(required_WITH_RUNTIME)
         set(required_flags "")
       endif()
       file(REMOVE_RECURSE "${required_prefix}")
       execute_process(COMMAND "${SOLKERN_CONDA}" create --yes --quiet --override-channels
-                              --channel conda-forge --prefix "${required_prefix}" "${required_CONDA}"
+                              --channel conda-forge --prefix "${required_prefix}" ${required_CONDA}
                               ${required_flags} OUTPUT_QUIET)
       cmake_language(CALL ${required_FINDER} ${package} ${version} "${required_prefix}")
     endif()
@@ -70,6 +71,23 @@ macro(solkern_find_mbedtls package version prefix)
     set(${package}_FOUND ON)
   else()
     unset(SOLKERN_MBEDCRYPTO CACHE)
+  endif()
+endmacro()
+
+# Only the archive will do, so that a wheel or an installed command carries its decompressor. A
+# packager's build takes the system's library of either kind.
+macro(solkern_find_zstd package version prefix)
+  set(zstd_names libzstd.a)
+  if(NOT SOLKERN_FETCH_DEPENDENCIES AND NOT SKBUILD)
+    list(PREPEND zstd_names zstd)
+  endif()
+  find_library(SOLKERN_ZSTD NAMES ${zstd_names} HINTS "${prefix}/lib")
+  find_path(SOLKERN_ZSTD_INCLUDE zstd.h HINTS "${prefix}/include")
+  if(SOLKERN_ZSTD AND SOLKERN_ZSTD_INCLUDE)
+    set(${package}_FOUND ON)
+  else()
+    unset(SOLKERN_ZSTD CACHE)
+    unset(SOLKERN_ZSTD_INCLUDE CACHE)
   endif()
 endmacro()
 
@@ -138,6 +156,19 @@ if(SOLKERN_BUILD_COMMAND)
   elseif(mbedtls_FOUND)
     solkern_add_header_library(solkern_sha256 ${SOLKERN_MBEDTLS_INCLUDE})
     target_link_libraries(solkern_sha256 INTERFACE ${SOLKERN_MBEDCRYPTO})
+  endif()
+
+  solkern_require(zstd 1.3 CONDA zstd=1.5 zstd-static=1.5 GIT facebook/zstd v1.5.7 WITHOUT_ITS_BUILD
+                  FINDER solkern_find_zstd)
+  if(zstd_FROM_SOURCE)
+    enable_language(C)
+    file(GLOB zstd_sources ${zstd_SOURCE_DIR}/lib/common/*.c ${zstd_SOURCE_DIR}/lib/decompress/*.c)
+    add_library(solkern_zstd STATIC ${zstd_sources})
+    target_compile_definitions(solkern_zstd PRIVATE ZSTD_DISABLE_ASM)
+    target_include_directories(solkern_zstd SYSTEM PUBLIC ${zstd_SOURCE_DIR}/lib)
+  elseif(zstd_FOUND)
+    solkern_add_header_library(solkern_zstd ${SOLKERN_ZSTD_INCLUDE})
+    target_link_libraries(solkern_zstd INTERFACE ${SOLKERN_ZSTD})
   endif()
 endif()
 

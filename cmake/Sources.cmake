@@ -26,6 +26,29 @@ macro(solkern_add_objects owner kind)
   target_sources(${objects} PRIVATE ${ARGN})
 endmacro()
 
+# The same, for kernels that use the own instructions of those of `capabilities` that the build has.
+function(solkern_add_cutlass_objects owner kind capabilities)
+  set(targets "")
+  foreach(capability IN LISTS capabilities)
+    if(capability IN_LIST SOLKERN_CAPABILITIES)
+      set(own ${capability}a)
+      list(APPEND targets -gencode=arch=compute_${own},code=sm_${own}
+           $<$<BOOL:${SOLKERN_HAS_SIMULATOR}>:-gencode=arch=compute_${own},code=compute_${own}>)
+    endif()
+  endforeach()
+  if(ARGN AND targets)
+    solkern_add_objects(${owner} ${kind} ${ARGN})
+    set_target_properties(${objects} PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_link_libraries(${objects} PRIVATE solkern_cuda_options nvidia::cutlass::cutlass)
+    target_compile_definitions(${objects} PRIVATE NDEBUG)  # CUTLASS's assertions serialise wgmma.
+    target_compile_options(${objects} PRIVATE ${targets})
+    if(SOLKERN_WARNINGS_AS_ERRORS)
+      set_property(TARGET ${objects} PROPERTY CUDA_COMPILER_LAUNCHER
+                   ${PROJECT_SOURCE_DIR}/cmake/refuse_serialised_wgmma ${CMAKE_CUDA_COMPILER_LAUNCHER})
+    endif()
+  endif()
+endfunction()
+
 # solkern_sources(<target> [<kind> <source>...]...), with these kinds:
 #
 #   HOST          plain C++ that both back ends need
@@ -33,13 +56,15 @@ endmacro()
 #   CPU_KERNELS   compiled once for each instruction set, several as one file: private names must differ
 #   CUDA          kernels for every GPU, and host code that calls CUDA
 #   SM90A SM100A  kernels that use that architecture's own instructions, and may use CUTLASS
+#   WARPGROUP     kernels on src/cuda/warpgroup, which are compiled for both of those architectures
 #   WITHOUT_CUDA  what stands in for the CUDA sources in a build without them
 #
-# `solkern export` builds from the library's HOST, CUDA, SM90A and SM100A sources.
+# `solkern export` builds from the library's HOST, CUDA, SM90A, SM100A and WARPGROUP sources, except
+# those that are listed again under UNEXPORTED, since no case of the benchmark uses their kernels.
 function(solkern_sources owner)
   cmake_parse_arguments(PARSE_ARGV 1 listed "" ""
-                        "HOST;CPU_HOST;CPU_KERNELS;CUDA;SM90A;SM100A;WITHOUT_CUDA")
-  foreach(kind HOST CUDA SM90A SM100A)
+                        "HOST;CPU_HOST;CPU_KERNELS;CUDA;SM90A;SM100A;WARPGROUP;WITHOUT_CUDA;UNEXPORTED")
+  foreach(kind HOST CUDA SM90A SM100A WARPGROUP UNEXPORTED)
     list(TRANSFORM listed_${kind} PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE paths)
     set_property(TARGET ${owner} APPEND PROPERTY SOLKERN_${kind}_SOURCES ${paths})
   endforeach()
@@ -69,17 +94,9 @@ function(solkern_sources owner)
     target_link_libraries(${objects} PRIVATE solkern_cuda_options)
   endif()
 
-  foreach(capability 90 100)
-    if(listed_SM${capability}A AND capability IN_LIST SOLKERN_CAPABILITIES)
-      set(own ${capability}a)
-      solkern_add_objects(${owner} sm${own} ${listed_SM${capability}A})
-      set_target_properties(${objects} PROPERTIES CUDA_ARCHITECTURES OFF)
-      target_link_libraries(${objects} PRIVATE solkern_cuda_options nvidia::cutlass::cutlass)
-      target_compile_definitions(${objects} PRIVATE NDEBUG)  # CUTLASS's assertions serialise wgmma.
-      target_compile_options(${objects} PRIVATE -gencode=arch=compute_${own},code=sm_${own}
-          $<$<BOOL:${SOLKERN_HAS_SIMULATOR}>:-gencode=arch=compute_${own},code=compute_${own}>)
-    endif()
-  endforeach()
+  solkern_add_cutlass_objects(${owner} sm90a 90 ${listed_SM90A})
+  solkern_add_cutlass_objects(${owner} sm100a 100 ${listed_SM100A})
+  solkern_add_cutlass_objects(${owner} warpgroup "90;100" ${listed_WARPGROUP})
 endfunction()
 
 # Each folder of src/ops is an op.

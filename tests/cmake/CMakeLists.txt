@@ -24,3 +24,12 @@ add_test(NAME WithoutFetching.NamesWhatIsMissing
                  -DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON)
 set_tests_properties(WithoutFetching.NamesWhatIsMissing PROPERTIES
                      PASS_REGULAR_EXPRESSION "not installed.*CLI11")
+
+if(SOLKERN_HAS_SIMULATOR)
+  add_test(NAME SerialisedWgmma.IsRefused
+           COMMAND ${PROJECT_SOURCE_DIR}/cmake/refuse_serialised_wgmma ${CMAKE_CUDA_COMPILER}
+                   -gencode=arch=compute_90a,code=sm_90a -cubin
+                   ${CMAKE_CURRENT_SOURCE_DIR}/serialised_wgmma.cu)
+  set_tests_properties(SerialisedWgmma.IsRefused PROPERTIES
+                       LABELS ptxsim PASS_REGULAR_EXPRESSION "error: ptxas serialised wgmma")
+endif()
