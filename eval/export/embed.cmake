@@ -2,7 +2,7 @@
 # ROOT/include, ROOT/src or ROOT/eval.
 include(${CMAKE_CURRENT_BINARY_DIR}/files.cmake)
 set(entries "")
-foreach(kind header host cuda sm90a sm100a)
+foreach(kind header host cuda sm90a sm100a warpgroup)
   foreach(file IN LISTS ${kind}_files)
     file(READ ${file} text)
     file(RELATIVE_PATH path ${ROOT} ${file})

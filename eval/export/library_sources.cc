@@ -28,6 +28,7 @@ bool is_compiled_for(SourceKind kind, int capability) {
     case SourceKind::cuda: return true;
     case SourceKind::sm90a: return capability == 90;
     case SourceKind::sm100a: return capability == 100;
+    case SourceKind::warpgroup: return capability == 90 || capability == 100;
     case SourceKind::header: break;
   }
   return false;

@@ -10,7 +10,7 @@
 namespace solkern::solution {
 
 // As the folders' CMakeLists.txt list them. A file that none lists is a header.
-enum class SourceKind { header, host, cuda, sm90a, sm100a };
+enum class SourceKind { header, host, cuda, sm90a, sm100a, warpgroup };
 
 struct LibraryFile {
   std::string_view path;  // As includes name it.

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "export/library_sources.h"
+#include "problems/adapters/transformer_block.h"
 
 namespace solkern::solution {
 namespace {
@@ -18,7 +19,7 @@ Paths operator+(Paths first, const Paths& second) {
 }
 
 // What a problem's solution compiles. The evaluator allows little time for that, so it has only the
-// problem's own op and dtype.
+// problem's own op, dtype and head size.
 struct Selection {
   Selection(const eval::Problem& problem, const Target& target)
       : sources(sources_for(problem.name, target.capability)),
@@ -118,6 +119,9 @@ nlohmann::ordered_json compile_options(const Selection& selection, const Target&
       format_text("-DSOLKERN_ONLY_TYPE={}", selection.is_bfloat16 ? "bfloat16" : "float16")};
   Paths cuda = both + Paths{"-O3", "--expt-relaxed-constexpr", "--diag-suppress=445",
                             "-Xcompiler=-fvisibility=hidden"};
+  if (selection.has_folder("cuda/attention/")) {
+    cuda.push_back(format_text("-DSOLKERN_ONLY_HEAD_SIZE={}", eval::kBlockHeadSize));
+  }
   if (target.capability != 0) {
     cuda.push_back(format_text("-gencode=arch=compute_{0}{1},code=sm_{0}{1}", target.capability,
                                target.capability == 90 || target.capability == 100 ? "a" : ""));
@@ -136,16 +140,18 @@ std::string solution_json(const eval::Problem& problem, const Target& target,
   const Selection selection(problem, target);
   const std::string literals = table_literals(problem.name, std::move(tables));
   Json sources = Json::array();
-  for (const auto& [path, content] : files_of(problem, selection, literals))
+  bool uses_cutlass = false;
+  for (const auto& [path, content] : files_of(problem, selection, literals)) {
     sources.push_back({{"path", path}, {"content", content}});
-  const Json spec = {
-      {"languages", selection.has_gemm ? Paths{"cuda_cpp", "cutlass"} : Paths{"cuda_cpp"}},
-      {"target_hardware", Paths{target.hardware}},
-      {"entry_point", "main.cpp::run"},
-      {"dependencies", selection.has_gemm ? Paths{"cutlass"} : Paths{}},
-      {"destination_passing_style", true},
-      {"binding", "torch"},
-      {"compile_options", compile_options(selection, target)}};
+    uses_cutlass |= content.find("#include <cutlass/") != std::string::npos;
+  }
+  const Json spec = {{"languages", uses_cutlass ? Paths{"cuda_cpp", "cutlass"} : Paths{"cuda_cpp"}},
+                     {"target_hardware", Paths{target.hardware}},
+                     {"entry_point", "main.cpp::run"},
+                     {"dependencies", uses_cutlass ? Paths{"cutlass"} : Paths{}},
+                     {"destination_passing_style", true},
+                     {"binding", "torch"},
+                     {"compile_options", compile_options(selection, target)}};
   const char* note = selection.has_gemm
                          ? " Products use scaled float16 operands, which have TF32's accuracy."
                          : "";

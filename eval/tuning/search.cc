@@ -11,13 +11,6 @@
 namespace solkern::eval {
 namespace {
 
-// A smaller gain is within the noise between two measurements.
-constexpr double kLeastGain = 1.02;
-
-const cuda::Setting& setting_of(const std::string& assignment) {
-  return *cuda::Setting::find(assignment.substr(0, assignment.find('=')));
-}
-
 class Search {
  public:
   Search(cuda::Tuning& tuning, FunctionRef<void()> plan, FunctionRef<Measurement()> measure)
@@ -49,7 +42,8 @@ class Search {
     result_.default_microseconds = is_right(first) ? time_of(first) : 0;
     result_.measured_plans = static_cast<int>(times_.size());
     std::vector<std::string> settings = best.followed();
-    std::erase_if(settings, [&](const std::string& one) { return !table_may_set(best, one); });
+    std::erase_if(settings,
+                  [&](const std::string& one) { return is_shared_by_rows(best.shape(), one); });
     result_.settings = join(settings, ",");
     return result_;
   }
@@ -57,10 +51,6 @@ class Search {
  private:
   // The state of the tuning after the call was planned: what was forced, and what was chosen.
   using Plan = cuda::Tuning;
-
-  static bool table_may_set(const Plan& plan, const std::string& assignment) {
-    return !plan.shape().is_batch_invariant || setting_of(assignment).bits() == cuda::Bits::same;
-  }
 
   Plan planned(const Plan& from, const std::string& assignment) {
     tuning_ = from;
@@ -74,7 +64,7 @@ class Search {
   std::vector<std::string> changes_to(const Plan& plan) const {
     std::vector<std::string> changes = plan.alternatives();
     std::erase_if(changes, [&](const std::string& change) {
-      return original_.is_forced(setting_of(change)) || !table_may_set(plan, change);
+      return original_.is_forced(setting_of(change)) || is_shared_by_rows(plan.shape(), change);
     });
     return changes;
   }
@@ -132,6 +122,14 @@ class Search {
 };
 
 }  // namespace
+
+const cuda::Setting& setting_of(const std::string& assignment) {
+  return *cuda::Setting::find(assignment.substr(0, assignment.find('=')));
+}
+
+bool is_shared_by_rows(const cuda::CallShape& shape, const std::string& assignment) {
+  return shape.is_batch_invariant && setting_of(assignment).bits() != cuda::Bits::same;
+}
 
 SearchResult search_settings(cuda::Tuning& tuning, FunctionRef<void()> plan,
                              FunctionRef<Measurement()> measure) {

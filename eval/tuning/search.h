@@ -9,6 +9,15 @@
 
 namespace solkern::eval {
 
+// A smaller gain is within the noise between two measurements.
+inline constexpr double kLeastGain = 1.02;
+
+// The setting that "setting=option" names, which must exist.
+const cuda::Setting& setting_of(const std::string& assignment);
+
+// Whether all rows of the op must agree on that setting, so that no single call can choose it.
+bool is_shared_by_rows(const cuda::CallShape& shape, const std::string& assignment);
+
 struct Measurement {
   std::string failure;  // Why the result is wrong, or empty.
   double microseconds = 0;

@@ -3,9 +3,12 @@
 
 #include "cuda/runtime/tuning_table.h"
 #include "timing/trial.h"
-#include "tuning/search.h"
+#include "tuning/shared_settings.h"
 
 namespace solkern::eval {
+
+// A line for each.
+std::string dropped_plans_text(const std::vector<DroppedPlan>& plans);
 
 struct TunedCase {
   // A line on the choice, and a line for each dropped plan.
@@ -19,8 +22,14 @@ struct TunedCase {
 cuda::TuningTable::Row untuned_row(const Context& context, const Problem& problem,
                                    const Case& which);
 
-// `announce` gets each plan's settings before the plan is measured.
+// Gets each plan's settings before the plan is measured.
+using Announce = FunctionRef<void(const std::string&)>;
+
+// Adds the case to the search.
+void compare_shared_settings(SharedSettingsSearch& search, Context& context, const Problem& problem,
+                             const Case& which, uint64_t seed, Timer& timer, Announce announce);
+
 TunedCase tune_case(Context& context, const Problem& problem, const Case& which, uint64_t seed,
-                    Timer& timer, FunctionRef<void(const std::string&)> announce);
+                    Timer& timer, Announce announce);
 
 }  // namespace solkern::eval

@@ -88,6 +88,39 @@ TEST_F(Cuda, AGraphFollowsItsLengthsAndIndices) {
   }
 }
 
+// The solutions are our kernel, on the first call's copy of an input or after spoiling one.
+TEST_F(Cuda, ASolutionMayNeitherKeepNorChangeAnInput) {
+  Context context = Context::cuda();
+  const eval::Problem problem = shrunk("mla_decode");
+  const auto timer = eval::make_timer(context);
+  const auto judge = [&](const std::function<void(eval::Views&)>& meddle) {
+    eval::Problem solution = problem;
+    solution.bind = [&](eval::Views tensors) {
+      meddle(tensors);
+      eval::BoundCall call = problem.bind(tensors);
+      call.run = [run = call.run](Context& own, Workspace) { run(own, {}); };
+      return call;
+    };
+    return run_trial(context, problem, problem.cases[0],
+                     {.timer = timer.get(), .solution = &solution});
+  };
+  EXPECT_GT(judge([](eval::Views&) {}).solkern_us, 0);
+  for (const char* name : {"q_nope", "ckv_cache"}) {
+    cuda::DeviceMemory kept;
+    const auto keep = [&](eval::Views& tensors) {
+      MutableTensor& input = tensors.at(name);
+      if (!kept) {
+        kept = allocate(eval::gpu_of(context)->device, 2 * input.elements());
+        cudaMemcpy(kept.get(), input.data(), 2 * input.elements(), cudaMemcpyDeviceToDevice);
+      }
+      input = {kept.get(), input.dtype(), input.shape(), input.device()};
+    };
+    EXPECT_TRUE(judge(keep).failed_when_timed) << name;
+  }
+  const auto spoil = [](eval::Views& tensors) { cudaMemset(tensors.at("q_pe").data(), 0, 8); };
+  EXPECT_EQ(judge(spoil).status(), "policy_violation");
+}
+
 TEST_F(Cuda, ScoresTheBenchmarksCasesOnlyOnAB200WithAKnownClock) {
   Context context = Context::cuda();
   const eval::Problem problem = shrunk("mla_decode");

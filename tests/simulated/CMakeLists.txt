@@ -19,8 +19,9 @@ gtest_discover_tests(solkern_sim_tests TEST_FILTER "${slow}" TEST_PREFIX Sim. ${
 set(devices sm_86 sm_90a sm_100a)
 set(tiles 64x64 wgmma128 tcgen128)
 set(quick "*IsRightInEveryConfiguration/cuda:*EveryMainLoop/cuda:*.Keeps*/cuda:MlaDecode.*/cuda"
-          "StatePools.*/cuda:MlaServing.*/cuda:CausalConv1d.*/cuda"
-          "TransformerBlock.*Mask*/cuda:SimulatedPaths.*:SimulatedDriver.*")
+          "DeltaServing.*/cuda:StatePools.*/cuda:MlaServing.*/cuda:CausalConv1d.*/cuda"
+          "BlockAttention.*/cuda:SimulatedPaths.*:SimulatedDriver.*:CudaWarpgroups.*"
+          "HardInputs.*/cuda")
 list(JOIN quick : quick)
 foreach(device tile IN ZIP_LISTS devices tiles)
   set(command ${CMAKE_COMMAND} -E env PTXSIM_ARCH=${device} OMP_WAIT_POLICY=passive
@@ -30,4 +31,17 @@ foreach(device tile IN ZIP_LISTS devices tiles)
   add_test(NAME Sim.EveryOpTestAs_${device} COMMAND ${command} --gtest_filter=*/cuda-${slow})
   set_tests_properties(Sim.EveryConfigurationAs_${device} PROPERTIES LABELS simulated COST 100)
   set_tests_properties(Sim.EveryOpTestAs_${device} PROPERTIES LABELS slow)
+endforeach()
+# Most of MLA's hard inputs have too few heads to choose the kernel for 64 query rows. Those that
+# try every setting reach it above.
+set(hard "MlaDecode.Takes*/cuda:MlaDecode.Divides*/cuda:MlaDecode.IsUnaffected*/cuda"
+         "MlaDecode.Counts*/cuda:MlaDecode.GivesZero*/cuda:MlaDecode.ReadsAndWrites*/cuda"
+         "MlaDecode.KeepsNaN*/cuda:Mla*.Catches*/cuda:MlaServing.Widens*/cuda")
+list(JOIN hard : hard)
+foreach(device sm_90a sm_100a)
+  add_test(NAME Sim.MlaInWarpgroupsAs_${device}
+           COMMAND ${CMAKE_COMMAND} -E env PTXSIM_ARCH=${device} OMP_WAIT_POLICY=passive
+                   SOLKERN_CUDA_CONFIG=mla_merge=warpgroups $<TARGET_FILE:solkern_sim_tests>
+                   --gtest_brief=1 --gtest_filter=${hard}-${slow})
+  set_tests_properties(Sim.MlaInWarpgroupsAs_${device} PROPERTIES LABELS simulated)
 endforeach()

@@ -116,6 +116,23 @@ TEST_F(SimulatedCounts, GatedMlpHasNoConflictsAndFullSectors) {
   expect_clean("gated_mlp", {1, 128}, {{"hidden", 512}}, 5);
 }
 
+// Beside the weights, a block reads the tokens once for every 64 weight rows.
+TEST_F(SimulatedCounts, FewTokensReadTheWeightsOnceInTwoLaunches) {
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kHidden = 640;
+  pretend_multiprocessors(4);
+  for (const int64_t tokens : {1, 16}) {
+    const auto expect_once = [&](const Launches& launches, double element_bytes) {
+      const double weight_bytes = 3 * kWidth * kHidden * element_bytes;
+      EXPECT_EQ(launches.size(), 2U);
+      EXPECT_EQ(bytes_read(launches), weight_bytes * static_cast<double>(64 + tokens) / 64);
+      expect_clean(launches);
+    };
+    expect_once(launches_of("gated_mlp", {tokens, kWidth, kHidden}, {}, eval::Suite::serving), 2);
+    expect_once(launches_of("gated_mlp", {1, tokens}, {{"width", kWidth}, {"hidden", kHidden}}), 4);
+  }
+}
+
 TEST_F(SimulatedCounts, TransformerBlockHasNoConflictsAndFullSectors) {
   expect_clean("transformer_block", {1, 256, 80},
                {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}}, 15);
@@ -124,7 +141,7 @@ TEST_F(SimulatedCounts, TransformerBlockHasNoConflictsAndFullSectors) {
 // A guard that computed even one row again would read a whole weight.
 TEST_F(SimulatedCounts, GuardsComputeNothingAgainOnUsualInputs) {
   constexpr double kWeightBytes = 4 * 256 * 256;
-  const Launches mlp = launches_of("gated_mlp", {1, 16}, {{"width", 256}, {"hidden", 256}});
+  const Launches mlp = launches_of("gated_mlp", {1, 24}, {{"width", 256}, {"hidden", 256}});
   const Launches block =
       launches_of("transformer_block", {1, 16, 8},
                   {{"width", 256}, {"context_width", 256}, {"heads", 8}, {"hidden", 256}});

@@ -53,6 +53,17 @@ TEST_F(SimulatedPaths, AClusterSavesShortSequencesTheMerge) {
             is_newer() ? 1U : 2U);
 }
 
+TEST_F(SimulatedPaths, MlaReadsEachCacheRowOnceFor64QueryRows) {
+  gpu_.device.multiprocessors = 2;
+  const ptxsim::Launch launch =
+      launches_of(eval::find_problem("mla_drafts", eval::Suite::serving), {{1, 1024, 16}}).at(0);
+  EXPECT_EQ(launch.kernel.find("warpgroups") != std::string::npos, is_newer());
+  if (!is_newer()) return;
+  // Both blocks also read the queries.
+  EXPECT_LE(launch.counts.global_bytes_read, 1.02 * 1152 * (1024 + 2 * 64));
+  EXPECT_EQ(launch.counts.bank_conflicts, 0);
+}
+
 TEST_F(SimulatedPaths, ThePeakProbeDoesTheWorkThatItClaims) {
   gpu_.device.multiprocessors = 2;
   const cuda::DeviceMemory sink = allocate(gpu_.device, sizeof(float));

@@ -62,6 +62,21 @@ TEST_F(SimulatedTuneCommand, WritesATableThatCheckAndExportTake) {
             std::string::npos);
 }
 
+TEST_F(SimulatedTuneCommand, AllRowsOfTheScanKeepOneFamilyOfKernels) {
+  const std::string scan = "ssd_scan --suite serving --case batch_size=1,heads=2,seq_len=";
+  const Outcome first =
+      on_h100("tune " + scan + "70 --config ssd_scan_kernel=sequential --output table");
+  ASSERT_EQ(first.status, 0) << first.err << first.out;
+  const Outcome second = on_h100("tune " + scan + "140 --tuning-table table --output table");
+  ASSERT_EQ(second.status, 0) << second.err << second.out;
+  const TuningTable table = TuningTable::read(folder_ / "table");
+  ASSERT_EQ(table.rows.size(), 2U);
+  for (const TuningTable::Row& row : table.rows)
+    EXPECT_NE(row.settings.find("ssd_scan_kernel=sequential"), std::string::npos) << row.settings;
+  EXPECT_NE(config_of("check --tuning-table table " + scan + "100").find("=sequential"),
+            std::string::npos);
+}
+
 TEST_F(SimulatedTuneCommand, ACallFollowsTheRowOfTheNearestSize) {
   tune_mlp(40, "128x256");
   tune_mlp(160, "128x128", "--tuning-table table");
@@ -159,6 +174,11 @@ TEST(SimulatedTuning, NoTableMakesASequencesBitsDependOnItsBatch) {
         EXPECT_NE(gpu.tuning.describe().find(setting), std::string::npos);
       } else {
         EXPECT_THROW(first_sequences_outputs(context, problem, batch), Error);
+        TuningTable agreeing = table;
+        agreeing.rows[0].settings = setting;
+        gpu.tuning.use_table(agreeing, gpu.device.name);
+        EXPECT_TRUE(first_sequences_outputs(context, problem, batch) ==
+                    first_sequences_outputs(context, problem, alone));
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "cuda/attention/attention.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "core/packed_weight.h"
 #include "cuda/attention/kernels.h"
@@ -56,36 +57,53 @@ Rows AttentionLayer::take_strips(int64_t rows) {
   return strips;
 }
 
+std::array<Rows, 3> AttentionLayer::project(const Activations& x, const Activations& source,
+                                            bool makes_plain_rows) {
+  const auto take = [&](int64_t rows) {
+    return makes_plain_rows ? conversion_.take(rows, projections_[0].outputs).rows
+                            : take_strips(rows);
+  };
+  const std::array qkv = {take(x.count), take(source.count), take(source.count)};
+  std::array targets = qkv;
+  if (makes_plain_rows) {
+    for (Rows& target : targets) target.stride = kVector;
+  }
+  const auto multiply = [&](const Activations& inputs, size_t first, size_t count) {
+    LinearLayers(plan_, conversion_)
+        .project(inputs, std::span(projections_).subspan(first, count),
+                 std::span(targets).subspan(first, count),
+                 makes_plain_rows ? static_cast<int>(qkv[0].stride) : kVector);
+  };
+  if (&x == &source) {
+    multiply(x, 0, 3);
+  } else {
+    multiply(source, 1, 2);
+    multiply(x, 0, 1);
+  }
+  return qkv;
+}
+
 SplitSums AttentionLayer::add(const Activations& x, const Activations& source,
                               const Tensor& residual, const Tensor& target) {
   if (head_size_ % kVector != 0) pad_heads();
-  const LinearLayers linear(plan_, conversion_);
   const Activations mixed = conversion_.take(x.count, out_.inputs);
   const int64_t mark = plan_.mark();
-  const std::array qkv = {take_strips(x.count), take_strips(source.count),
-                          take_strips(source.count)};
-  if (&x == &source) {
-    linear.project(x, projections_, qkv);
-  } else {
-    linear.project(source, std::span(projections_).last(2), std::span(qkv).last(2));
-    linear.project(x, std::span(projections_).first(1), std::span(qkv).first(1));
-  }
+  AttentionParams params{.output = mixed.rows,
+                         .dtype = conversion_.operand_dtype(),
+                         .batch = batch_,
+                         .queries = static_cast<int>(x.count / batch_),
+                         .keys = static_cast<int>(source.count / batch_),
+                         .heads = Divisor(attention_.heads),
+                         .head_size = static_cast<int>(round_up(head_size_, kVector)),
+                         .scale = kLog2E / std::sqrt(static_cast<float>(head_size_))};
+  const AttentionKernel& kernel = attention_kernels.choose(plan_, params);
+  std::tie(params.q, params.k, params.v) =
+      std::tuple_cat(project(x, source, kernel.reads_plain_rows));
   conversion_.start_batch();
-
-  attention_kernels.launch(plan_, {.q = qkv[0],
-                                   .k = qkv[1],
-                                   .v = qkv[2],
-                                   .output = mixed.rows,
-                                   .key_mask = staged_as_float32(plan_, attention_.key_mask),
-                                   .dtype = conversion_.operand_dtype(),
-                                   .batch = batch_,
-                                   .queries = static_cast<int>(x.count / batch_),
-                                   .keys = static_cast<int>(source.count / batch_),
-                                   .heads = Divisor(attention_.heads),
-                                   .head_size = static_cast<int>(round_up(head_size_, kVector)),
-                                   .scale = kLog2E / std::sqrt(static_cast<float>(head_size_))});
+  params.key_mask = staged_as_float32(plan_, attention_.key_mask);
+  kernel.launch(plan_, params);
   plan_.reuse_from(mark);
-  return linear.add(mixed, out_, residual, target);
+  return LinearLayers(plan_, conversion_).add(mixed, out_, residual, target);
 }
 
 }  // namespace solkern::cuda

@@ -24,6 +24,9 @@ class AttentionLayer {
  private:
   void pad_heads();
   Rows take_strips(int64_t rows);
+  // Returns the queries, keys and values.
+  std::array<Rows, 3> project(const Activations& x, const Activations& source,
+                              bool makes_plain_rows);
 
   LaunchPlan& plan_;
   Conversion& conversion_;

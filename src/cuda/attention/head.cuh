@@ -1,7 +1,8 @@
 // One head of one batch item, as a warp sees it: the steps that the attention kernels share.
 #pragma once
 
-#include "cuda/attention/kernels.h"
+#include "cuda/attention/item_scales.cuh"
+#include "cuda/attention/masks.cuh"
 #include "cuda/attention/softmax.cuh"
 #include "cuda/ptx/dependent_launch.cuh"
 #include "cuda/ptx/predicated_load.cuh"
@@ -28,7 +29,7 @@ class AttentionHead {
   using Scores = Accumulator<kRows, kKeys>;
   using Output = Accumulator<kRows, kSize>;
   // At head size 24, these cards' products take less time than the exponentials.
-  using Weights = TileWeights<kType, kRows, kKeys, kIsHopperOrLater && kSize <= 24>;
+  static constexpr bool kUsesPolynomial = kIsHopperOrLater && kSize <= 24;
 
   struct KeysAndValues {
     StripTile<kKeys, kSize> k;
@@ -46,8 +47,7 @@ class AttentionHead {
       : p_(p),
         item_(blockIdx.x / p.blocks_in_head / p.heads),
         first_column_(blockIdx.x / p.blocks_in_head % p.heads * p.head_size),
-        key_scale_(load_scale(p.k)),
-        value_scale_(load_scale(p.v)),
+        scales_(p, item_),
         own_queries_(strips(p.q, p.queries) + 2 * lane_index()) {}
 
   // The block's first query.
@@ -79,18 +79,7 @@ class AttentionHead {
     return q;
   }
 
-  SOLKERN_DEVICE Queries load_query_scales(int first, int end) const {
-    const int rows = p_.q.scales != nullptr ? end - first - lane_row() : 0;
-    const float* scales = p_.q.scales + (item_ * p_.queries + first + lane_row());
-    return Queries::make([&](int slot) { return 8 * slot < rows ? scales[8 * slot] : 1; });
-  }
-
-  // From scores to logits. They are kept above 0, which would make NaN of an absent key's −inf.
-  SOLKERN_DEVICE Queries logit_scales(const Queries& query_scales) const {
-    return Queries::make([&](int slot) {
-      return fmaxf(p_.scale * key_scale_ * query_scales[slot], std::numeric_limits<float>::min());
-    });
-  }
+  SOLKERN_DEVICE const ItemScales<kRows>& scales() const { return scales_; }
 
   SOLKERN_DEVICE bool has_strip(int strip) const {
     return strip == 0 || strip * kVector < p_.head_size;
@@ -102,16 +91,15 @@ class AttentionHead {
     return scores;
   }
 
-  // Masks the tile that starts at `first_key`, and raises the shifts to its largest logits.
+  // Masks the tile that starts at `first_key`, and raises the shifts to its largest logits. Finding
+  // those takes instructions, which leaves few for the polynomial.
+  template <class Weights>
   SOLKERN_DEVICE Weights weigh(Scores& scores, Queries scales, int first_key,
                                Queries& shifts) const {
-    if (p_.key_mask.data != nullptr) {
-      add_key_mask(scores, scales, first_key);
-      scales = Queries::all(1);
-    } else {
-      drop_absent_keys<kKeys - kFragment>(scores, p_.keys - first_key);
-    }
-    return Weights::raising(shifts, scores, scales);
+    scales = mask_keys(p_, item_, first_key, scores, scales);
+    const auto exponents = raise_shifts<kType>(shifts, scores, scales, largest_in_lane(scores));
+    constexpr auto kShare = kUsesPolynomial ? Polynomial::eighth_of_keys : Polynomial::none;
+    return Weights::template of<kShare>(scores, exponents);
   }
 
   SOLKERN_DEVICE void store(Output& output, const Queries& totals, int first, int end,
@@ -124,18 +112,10 @@ class AttentionHead {
     } else {
       store_rows<kType>(output, to, p_.output.stride, end - first, p_.head_size);
     }
-    if (p_.output.scales != nullptr && first_column_ == 0 &&
-        lane_index() < min(end - first, kRows)) {
-      p_.output.scales[first_row + lane_index()] = value_scale_;
-    }
+    if (first_column_ == 0) scales_.store_of_output(first, end);
   }
 
  private:
-  // The same for all of the item's rows.
-  SOLKERN_DEVICE float load_scale(const Rows& rows) const {
-    return p_.keys > 0 && rows.scales != nullptr ? rows.scales[item_ * p_.keys] : 1;
-  }
-
   // Neighbouring lanes write neighbouring vectors of a row.
   SOLKERN_DEVICE void store_through(OutputRows& staging, const Output& output, uint16_t* to,
                                     int rows) const {
@@ -161,41 +141,10 @@ class AttentionHead {
     }
   }
 
-  // Sixteen keys at a time from the tile's end, since it usually lacks few or none.
-  template <int kFirst>
-  static SOLKERN_DEVICE void drop_absent_keys(Scores& scores, int present) {
-    if (present >= kFirst + kFragment) return;
-    const int present_in_lane = opaque(present - lane_column());
-    scores.for_each([&](float& score, Place at) {
-      const int column = 8 * at.across + at.in_pair;
-      if (column / kFragment * kFragment == kFirst && column >= present_in_lane) score = -kInfinity;
-    });
-    if constexpr (kFirst > 0) drop_absent_keys<kFirst - kFragment>(scores, present);
-  }
-
-  // Turns scores into logits. A finite mask stays finite, so that it counts if all keys have it.
-  SOLKERN_DEVICE void add_key_mask(Scores& scores, const Queries& scales, int first_key) const {
-    const int own_key = opaque(first_key + lane_column());
-    const float* mask = address_of<float>(p_.key_mask, item_) + own_key;
-    float added[Scores::kAcross][2];
-    SOLKERN_UNROLL
-    for (int i = 0; i < 2 * Scores::kAcross; ++i) {
-      const int column = i / 2 * 8 + i % 2;
-      added[i / 2][i % 2] = column < p_.keys - own_key ? mask[column] : -kInfinity;
-    }
-    for (auto& pair : added) {
-      for (float& value : pair) value = value >= kLowest ? fmaxf(kLog2E * value, kLowest) : value;
-    }
-    scores.for_each([&](float& score, Place at) {
-      score = fmaf(score, scales[at.slot], added[at.across][at.in_pair]);
-    });
-  }
-
   const AttentionParams& p_;
   int item_;
   int first_column_;
-  float key_scale_;
-  float value_scale_;
+  ItemScales<kRows> scales_;
   const uint16_t* own_queries_;  // This lane's pair in the item's first square.
 };
 

@@ -24,13 +24,14 @@ __global__ void __launch_bounds__(kAttentionThreads,
     attention_kept_keys(const __grid_constant__ AttentionParams p) {
   using Head = AttentionHead<kType, kSize, kKeys>;
   using Queries = typename Head::Queries;
+  using Weights = TileWeights<kType, Head::kRows, kKeys, Totals::by_product>;
   constexpr int kStep = kAttentionWarps * Head::kRows;
   follow_earlier_launch();
   const Head head(p);
   const int end = min(head.first_query() + p.queries_in_block, p.queries);
   int first = head.first_query() + Head::kRows * warp_index();
   auto q = head.load_queries(first, end);
-  Queries query_scales = head.load_query_scales(first, end);
+  Queries query_scales = head.scales().load_of_queries(first, end);
 
   auto& [tile, staging] = shared_memory<Shared<Head>>();
   tile.k.template fetch<kAttentionThreads>(
@@ -46,15 +47,15 @@ __global__ void __launch_bounds__(kAttentionThreads,
       __syncthreads();
     }
     if (first >= end) return;
-    const Queries scales = head.logit_scales(query_scales);
+    const Queries scales = head.scales().of_logits(query_scales);
     auto scores = head.scores(q, tile);
     q = head.load_queries(first + kStep, end);
-    query_scales = head.load_query_scales(first + kStep, end);
+    query_scales = head.scales().load_of_queries(first + kStep, end);
     Queries shifts = Queries::all(kLowest);
-    const auto weights = head.weigh(scores, scales, 0, shifts);
+    const auto weights = head.template weigh<Weights>(scores, scales, 0, shifts);
     typename Head::Output output;
     add_product<kType, kKeys>(output, weights.weights, transposed(tile.v));
-    head.store(output, weights.totals, first, end, staging);
+    head.store(output, weights.totals(), first, end, staging);
   }
 }
 

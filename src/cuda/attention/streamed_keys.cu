@@ -7,7 +7,7 @@
 // of the tile before, and then needs no maximum and no rescaling of the output. If a weight does
 // overflow, the warp computes the tile again with shifts from its true maxima.
 #include "cuda/attention/head.cuh"
-#include "cuda/tile/carry.cuh"
+#include "cuda/attention/segments.cuh"
 
 namespace solkern::cuda {
 namespace {
@@ -18,25 +18,27 @@ template <DType kType, int kSize>
 class StreamedKeys {
   using Head = AttentionHead<kType, kSize, kKeys>;
   using Queries = typename Head::Queries;
-  using Weights = typename Head::Weights;
+  // At head size 24 a B200's mma.sync is as busy as its special function units, and its lanes add
+  // two floats at once. float16 can afford the rounding.
+  static constexpr bool kLanesAdd = kHasPairedFloats && kSize <= 24 && kType == DType::float16;
+  using Weights =
+      TileWeights<kType, Head::kRows, kKeys, kLanesAdd ? Totals::by_lanes : Totals::by_product>;
   using KeysAndValues = typename Head::KeysAndValues;
-  static constexpr int kStages = kSize <= 40 ? 3 : 2;
+  // Narrow heads are short of instructions, so two of their tiles share a fetch and a barrier.
+  static constexpr int kTilesInStage = kSize <= 24 ? 2 : 1;
+  static constexpr int kKeysInStage = kTilesInStage * kKeys;
+  static constexpr int kStages = kSize == 40 ? 3 : 2;
 
  public:
   static constexpr int kQueries = kAttentionWarps * Head::kRows;
   static constexpr int kBlocksOnMultiprocessor = Head::kBlocksOnMultiprocessor;
 
   struct Shared {
-    KeysAndValues tiles[kStages];
+    KeysAndValues tiles[kStages * kTilesInStage];
     typename Head::OutputRows staging;
   };
 
-  // What a warp's earlier segments of keys came to.
-  struct Carried {
-    Carry<Head::kRows, kSize> output;
-    Queries shifts[kWarpSize];
-    Queries totals[kWarpSize];
-  };
+  using Carried = EarlierSegments<Head::kRows, kSize>;
 
   // Half the threads copy a key each, and the others its value.
   SOLKERN_DEVICE explicit StreamedKeys(const AttentionParams& p)
@@ -46,78 +48,91 @@ class StreamedKeys {
                  threadIdx.x % kKeys * kVector) {}
 
   SOLKERN_DEVICE void attend() {
-    for (int stage = 0; stage < kStages - 1; ++stage) {
-      fetch(stage * kKeys, shared_address(&shared().tiles[stage]));
-    }
+    for (int stage = 0; stage < kStages - 1; ++stage) fetch(stage * kKeysInStage);
     const int first_query = head_.first_query() + Head::kRows * warp_index();
     q_ = head_.load_queries(first_query, p_.queries);
-    scales_ = head_.logit_scales(head_.load_query_scales(first_query, p_.queries));
+    scales_ = head_.scales().of_logits(head_.scales().load_of_queries(first_query, p_.queries));
     for (int first = 0;; first += kKeysInSegment) {
       add_segment(first, min(first + kKeysInSegment, p_.keys));
-      if (first > 0) add_carried();
+      if (first > 0) carried().add_to(output_, running_);
       if (first + kKeysInSegment >= p_.keys) break;
-      store_carried();
+      carried().store(output_, running_);
     }
-    head_.store(output_, totals_, first_query, p_.queries, shared().staging);
+    head_.store(output_, Weights::joined(running_.totals), first_query, p_.queries,
+                shared().staging);
   }
 
  private:
   static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
 
-  SOLKERN_DEVICE void fetch(int first_key, uint32_t stage) {
+  SOLKERN_DEVICE uint32_t address_of_tile(unsigned first_key) const {
+    return ring_ + first_key % (kStages * kKeysInStage) * uint32_t{sizeof(KeysAndValues) / kKeys};
+  }
+
+  SOLKERN_DEVICE void fetch(int first_key) {
     if (first_key < p_.keys) {
-      const uint32_t to = stage + own_offset_;
-      const bool exists = static_cast<int>(threadIdx.x % kKeys) < p_.keys - first_key;
+      const uint32_t to = address_of_tile(first_key) + own_offset_;
+      const int keys = p_.keys - first_key - thread_index() % kKeys;
       const uint16_t* from = own_row_;
       SOLKERN_UNROLL
       for (int strip = 0; strip < kSize / kVector; ++strip, from += p_.k.stride) {
-        copy_async(to + strip * kKeys * sizeof(uint4), from, exists && head_.has_strip(strip));
+        const int keys_in_strip = opaque(head_.has_strip(strip) ? keys : 0);
+        SOLKERN_UNROLL
+        for (int tile = 0; tile < kTilesInStage; ++tile) {
+          copy_async(to + tile * sizeof(KeysAndValues) + strip * kKeys * sizeof(uint4),
+                     from + tile * kKeys * kVector, tile * kKeys < keys_in_strip);
+        }
       }
-      own_row_ += kKeys * kVector;
+      own_row_ += kKeysInStage * kVector;
     }
     commit_copies();
   }
 
-  // Waits for the tile at `first_key`, and refills the stage of the tile before.
-  SOLKERN_DEVICE const KeysAndValues& next_tile(int first_key) {
-    wait_for_copies<kStages - 2>();
-    __syncthreads();
-    fetch(first_key + (kStages - 1) * kKeys, stage_);
-    constexpr int kBytes = sizeof(KeysAndValues);
-    stage_ += stage_ == last_stage_ ? (1 - kStages) * kBytes : kBytes;
-    return *static_cast<const KeysAndValues*>(__cvta_shared_to_generic(stage_));
+  // The first time that it meets a stage, it waits for the stage and refills the one before.
+  SOLKERN_DEVICE const KeysAndValues& tile_at(int first_key) {
+    if (first_key == arrived_keys_) {
+      wait_for_copies<kStages - 2>();
+      __syncthreads();
+      fetch(first_key + (kStages - 1) * kKeysInStage);
+      arrived_keys_ += kKeysInStage;
+    }
+    return *static_cast<const KeysAndValues*>(__cvta_shared_to_generic(address_of_tile(first_key)));
   }
 
-  SOLKERN_DEVICE void add_segment(int first, int end) {
+  SOLKERN_DEVICE void add_segment(int key, int end) {
     output_ = {};
-    totals_ = Queries::all(0);
-    shifts_ = Queries::all(kLowest);  // Not −inf, which would make NaN of a masked tile.
+    running_ = {};
     // Tiles before this have no mask.
-    const int plain_end = p_.key_mask.data == nullptr ? p_.keys - kKeys + 1 : 0;
-    for (int first_key = first; first_key < end; first_key += kKeys) {
-      const KeysAndValues& tile = next_tile(first_key);
-      Weights weights;
-      const bool tries = first_key > first && first_key < plain_end;
-      if (tries) weights = Weights::keeping(shifts_, head_.scores(q_, tile), scales_);
-      if (!tries || weights.overflows()) {
-        const Queries before = shifts_;
-        auto scores = head_.scores(q_, tile);
-        weights = head_.weigh(scores, scales_, first_key, shifts_);
-        if (first_key > first) rescale_from(before);
-      }
-      totals_ = Queries::make([&](int slot) { return totals_[slot] + weights.totals[slot]; });
-      add_product<kType, kKeys>(output_, weights.weights, transposed(tile.v));
+    const int plain_end = opaque(p_.key_mask.data == nullptr ? min(p_.keys - kKeys + 1, end) : 0);
+    while (key < end) {
+      add_raising_shifts(tile_at(key), key);
+      do key += kKeys;
+      while (key < plain_end && add_keeping_shifts(tile_at(key)));
     }
   }
 
-  SOLKERN_DEVICE Queries factors_from(const Queries& shifts) const {
-    return Queries::make([&](int slot) { return exp2(shifts[slot] - shifts_[slot]); });
+  SOLKERN_DEVICE void add_raising_shifts(const KeysAndValues& tile, int first_key) {
+    const Queries before = running_.shifts;
+    auto scores = head_.scores(q_, tile);
+    const auto weights = head_.template weigh<Weights>(scores, scales_, first_key, running_.shifts);
+    if (first_key % kKeysInSegment != 0) output_.scale_rows(running_.rescale_from(before));
+    add(weights, tile);
   }
 
-  SOLKERN_DEVICE void rescale_from(const Queries& shifts) {
-    const Queries factors = factors_from(shifts);
-    output_.scale_rows(factors);
-    totals_ = Queries::make([&](int slot) { return totals_[slot] * factors[slot]; });
+  // Adds nothing and returns false if a weight overflows. A quarter of the exponentials by
+  // polynomial evens out the special function units and the issue of instructions.
+  SOLKERN_DEVICE bool add_keeping_shifts(const KeysAndValues& tile) {
+    constexpr auto kShare = Head::kUsesPolynomial ? Polynomial::last_rows : Polynomial::none;
+    const auto weights =
+        Weights::template of<kShare>(head_.scores(q_, tile), {scales_, running_.shifts});
+    if (weights.overflows()) return false;
+    add(weights, tile);
+    return true;
+  }
+
+  SOLKERN_DEVICE void add(const Weights& weights, const KeysAndValues& tile) {
+    running_.add(weights.totals());
+    add_product<kType, kKeys>(output_, weights.weights, transposed(tile.v));
   }
 
   SOLKERN_DEVICE Carried& carried() const {
@@ -125,37 +140,17 @@ class StreamedKeys {
         p_.carries)[int64_t{opaque(blockIdx.x)} * kAttentionWarps + warp_index()];
   }
 
-  SOLKERN_DEVICE void store_carried() const {
-    Carried& to = carried();
-    to.output.store(output_);
-    to.shifts[lane_index()] = shifts_;
-    to.totals[lane_index()] = totals_;
-  }
-
-  SOLKERN_DEVICE void add_carried() {
-    const Carried& earlier = carried();
-    const Queries shifts = earlier.shifts[lane_index()];
-    const Queries totals = earlier.totals[lane_index()];
-    const Queries own = shifts_;
-    shifts_ = Queries::make([&](int slot) { return fmaxf(own[slot], shifts[slot]); });
-    rescale_from(own);
-    const Queries factors = factors_from(shifts);
-    earlier.output.add_to(output_, factors);
-    totals_ = Queries::make([&](int slot) { return totals_[slot] + factors[slot] * totals[slot]; });
-  }
-
   const AttentionParams& p_;
   Head head_;
-  const uint16_t* own_row_;  // In the next tile to fetch.
+  const uint16_t* own_row_;  // In the next stage to fetch.
   uint32_t own_offset_ =
       opaque(threadIdx.x / kKeys * sizeof(KeysAndValues::k) + threadIdx.x % kKeys * sizeof(uint4));
-  // Addresses in shared memory, which the loop then need not work out.
-  uint32_t last_stage_ = opaque(shared_address(&shared().tiles[kStages - 1]));
-  uint32_t stage_ = last_stage_;
+  // An address in shared memory, which the loop then need not work out.
+  uint32_t ring_ = opaque(shared_address(shared().tiles));
+  int arrived_keys_ = 0;
   Operand<Head::kRows, kSize> q_;
   Queries scales_;
-  Queries shifts_;
-  Queries totals_;
+  RunningTotals<Head::kRows> running_;
   typename Head::Output output_;
 };
 

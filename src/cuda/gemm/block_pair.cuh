@@ -20,6 +20,9 @@
 namespace solkern::cuda {
 
 inline constexpr int kBlockRows = 128;
+// Of one instruction. A wider tile has several parts, each of which is fetched as a tile of its
+// own.
+inline constexpr int kMostColumnsInPart = 256;
 using PairShape = cute::Shape<cute::_2, cute::_1, cute::_1>;
 
 // Of a multiprocessor's 228 KB, this leaves room for a block that converts later weights, and for
@@ -56,12 +59,12 @@ bool can_be_mapped(const GemmCall<Epilogue>& call) {
 
 template <class Epilogue>
 PairGemmParams<Epilogue> pair_params(const GemmCall<Epilogue>& call, const GemmTiling& tiling) {
+  const int part_columns = std::min(tiling.tile.columns, int{kMostColumnsInPart});
   PairGemmParams<Epilogue> p{mapped_x(call).in_order(kBlockRows), {}, call.params(tiling)};
   for (int64_t layer = 0; layer < std::ssize(p.weights); ++layer) {  // All are prefetched.
-    p.weights[layer] =
-        layer < call.shape.layers()
-            ? mapped_weight(call, layer).in_runs(tiling.tile.columns / 2, Epilogue::kRun)
-            : p.x;
+    p.weights[layer] = layer < call.shape.layers()
+                           ? mapped_weight(call, layer).in_runs(part_columns / 2, Epilogue::kRun)
+                           : p.x;
   }
   return p;
 }
@@ -115,18 +118,21 @@ struct SliceToFetch {
   int input;
   int x_row;
   const TensorMap* weight;
-  int weight_group;
+  int weight_group;  // Of the tile's first part.
+  int groups_between_parts;
 };
 
 // The work of one thread, which calls fetch(SliceToFetch) whenever a stage is free.
 template <int kColumns, class Epilogue, class Pipeline, class Fetch>
 SOLKERN_DEVICE void fetch_own_tiles(const PairGemmParams<Epilogue>& p, Pipeline& pipeline,
                                     Fetch fetch) {
-  constexpr int kGroupsInHalf = kColumns / 2 / (4 * Epilogue::kRun);
+  constexpr int kParts = ceil_div(kColumns, kMostColumnsInPart);
+  constexpr int kGroupsInHalf = kColumns / kParts / 2 / (4 * Epilogue::kRun);
   constexpr bool kIsJoined = Epilogue::kJoined == 2;
   auto writing = cutlass::make_producer_start_state<Pipeline>();
   for_each_own_tile(p.gemm, [&](const TilePlace& place) {
-    const int half = kIsJoined ? place.column_tile : 2 * place.column_tile + rank_in_pair();
+    const int part = kParts * place.column_tile;
+    const int half = kIsJoined ? part : 2 * part + rank_in_pair();
 #pragma unroll 1
     for (int slice = 0; slice < place.slices; ++slice, ++writing) {
       pipeline.producer_acquire(writing);
@@ -135,7 +141,8 @@ SOLKERN_DEVICE void fetch_own_tiles(const PairGemmParams<Epilogue>& p, Pipeline&
                          .input = (place.first_slice + slice) * kSlice,
                          .x_row = first_row_of_block(place),
                          .weight = &p.weights[kIsJoined ? rank_in_pair() : place.layer],
-                         .weight_group = half * kGroupsInHalf});
+                         .weight_group = half * kGroupsInHalf,
+                         .groups_between_parts = (kIsJoined ? 1 : 2) * kGroupsInHalf});
     }
   });
   pipeline.producer_tail(writing);  // The other block still signals to this one.

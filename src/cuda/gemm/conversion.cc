@@ -4,12 +4,20 @@
 
 #include "core/packed_weight.h"
 #include "core/views.h"
+#include "cuda/gemm/tiling.h"
 #include "cuda/runtime/staging.h"
 
 namespace solkern::cuda {
 namespace {
 
 const Setting kLateConversionSetting("late_conversion", {"off", "on"}, Bits::same);
+const Setting kFloat32OperandsSetting("float32_operands", {"converted", "in_place"});
+
+#ifdef SOLKERN_EXPORTED  // The benchmark's cases have many rows.
+constexpr bool kHasGemv = false;
+#else
+constexpr bool kHasGemv = true;
+#endif
 
 constexpr int64_t kMostLayers = 11;
 constexpr int64_t kRowAlignment = 64;  // So that a slice of a row is one cache line.
@@ -39,8 +47,25 @@ PackedLayout::PackedLayout(Arena& arena, DType dtype, const Extents& shape)
   weights.float32 = float32_layer(exact, weights.inputs, weights);
 }
 
-Conversion::Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words)
-    : plan_(plan), dtype_(dtype) {
+// In place, an element is 4 bytes to read. Converted, it is 2 if it was packed, and otherwise 8
+// with the conversion's own. Converting x and guarding the result are two more launches.
+Float32Operands choose_float32_operands(const LaunchPlan& plan, DType dtype, int64_t rows,
+                                        std::initializer_list<const Linear*> layers) {
+  constexpr double kBytesInTwoLaunches = 16e6;
+  if (!kHasGemv || dtype != DType::float32 || rows > kGemvRows) return Float32Operands::converted;
+  double saved_by_converting = -kBytesInTwoLaunches;
+  for (const Linear* layer : layers) {
+    const auto elements = static_cast<double>(output_width(*layer) * input_width(*layer));
+    saved_by_converting += (packed_state(*layer) != nullptr ? 2 : -4) * elements;
+  }
+  return static_cast<Float32Operands>(
+      plan.choose(kFloat32OperandsSetting, saved_by_converting > 0 ? 0 : 1));
+}
+
+Conversion::Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words, Float32Operands float32)
+    : plan_(plan),
+      dtype_(dtype),
+      is_scaled_(dtype == DType::float32 && float32 == Float32Operands::converted) {
   if (!is_scaled()) return;
   opening_.waits = ConvertParams::Waits::to_start;
   opening_.word_count = zeroed_words + kMostLayers;
@@ -50,7 +75,8 @@ Conversion::Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words)
 
 Activations Conversion::take(int64_t count, int64_t columns) {
   const int64_t stride = round_up(columns, kRowAlignment);
-  return {.rows = {plan_.take<uint16_t>(count, stride), stride,
+  const int64_t words_in_element = operand_dtype() == DType::float32 ? 2 : 1;
+  return {.rows = {plan_.take<uint16_t>(count, words_in_element * stride), stride,
                    is_scaled() ? plan_.take<float>(count) : nullptr},
           .norms = {},
           .count = count,
@@ -89,7 +115,10 @@ Weights Conversion::add(const Linear& linear) {
   Weights weights{};
   if (const PackedWeight::State* packed = packed_state(linear)) {
     Arena arena(packed->device_memory.get(), LaunchPlan::kAlignment);
-    weights = PackedLayout(arena, packed->dtype, packed->shape).weights;
+    const PackedLayout layout(arena, packed->dtype, packed->shape);
+    weights = layout.weights;
+    if (operand_dtype() == DType::float32)
+      weights.layer.weight = {reinterpret_cast<uint16_t*>(layout.exact), weights.inputs, nullptr};
   } else {
     weights = add_weight(std::get<Tensor>(linear.weight));
   }

@@ -23,6 +23,13 @@ struct PackedLayout {
   float* exact = nullptr;
 };
 
+// Whether a call's float32 tensors are converted, or are operands as they are.
+enum class Float32Operands { converted, in_place };
+
+// For a call whose products all have this many rows, and these layers.
+Float32Operands choose_float32_operands(const LaunchPlan& plan, DType dtype, int64_t rows,
+                                        std::initializer_list<const Linear*> layers);
+
 // Makes one call's tensors into operands. 16-bit ones are read in place. The float32 ones are
 // converted in batches, of one launch each. All must be added before the first is started.
 //
@@ -31,9 +38,10 @@ struct PackedLayout {
 class Conversion {
  public:
   // `zeroed_words` is for take_zeroed, and for the groups of take_norms that have several rows.
-  Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words);
+  Conversion(LaunchPlan& plan, DType dtype, int64_t zeroed_words,
+             Float32Operands float32 = Float32Operands::converted);
 
-  bool is_scaled() const { return dtype_ == DType::float32; }
+  bool is_scaled() const { return is_scaled_; }
   DType operand_dtype() const { return is_scaled() ? DType::float16 : dtype_; }
 
   Weights add(const Linear& linear);
@@ -59,6 +67,7 @@ class Conversion {
 
   LaunchPlan& plan_;
   DType dtype_;
+  bool is_scaled_;
   uint32_t* next_zeroed_ = nullptr;
   ConvertParams opening_{};
   std::array<ConvertParams, 3> batches_{};

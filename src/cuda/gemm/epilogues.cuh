@@ -73,8 +73,9 @@ SOLKERN_DEVICE RowTerms row_terms(const GemmParams<Residual>& p, int, int row, b
 }
 
 template <DType kType>
-SOLKERN_DEVICE void store_operand(const Run<kVector>& run, const RowTerms& row, uint16_t* to) {
-  map([&](float value) { return value * row.target_factor; }, run).store(to, kType, 0);
+SOLKERN_DEVICE void store_operand(const Run<kVector>& run, const RowTerms& row, const Rows& to,
+                                  int64_t offset) {
+  map([&](float value) { return value * row.target_factor; }, run).store(to.data, kType, offset);
 }
 
 struct WithoutInputs {
@@ -90,16 +91,17 @@ struct EpilogueSteps;
 template <DType kType>
 struct EpilogueSteps<Projection, kType> : WithoutInputs {
   SOLKERN_DEVICE EpilogueSteps(const Projection& epilogue, int layer)
-      : target(epilogue.targets[layer]) {}
+      : target(epilogue.targets[layer]), row_stride(epilogue.row_stride) {}
 
   SOLKERN_DEVICE void finish(Element at, const RowTerms& row, Input,
                              const Run<kVector> (&outputs)[1]) const {
-    store_operand<kType>(outputs[0], row,
-                         target.data + static_cast<unsigned>(at.column) / kVector * target.stride +
-                             int64_t{at.row} * kVector);
+    store_operand<kType>(
+        outputs[0], row, target,
+        static_cast<unsigned>(at.column) / kVector * target.stride + int64_t{at.row} * row_stride);
   }
 
   Rows target;
+  const int& row_stride;
 };
 
 template <DType kType>
@@ -109,8 +111,8 @@ struct EpilogueSteps<Gated, kType> : WithoutInputs {
   SOLKERN_DEVICE void finish(Element at, const RowTerms& row, Input,
                              const Run<kVector> (&outputs)[2]) const {
     const Rows& target = epilogue.target;
-    store_operand<kType>(gated(outputs[0], outputs[1], epilogue.activation), row,
-                         target.data + at.row * target.stride + at.column);
+    store_operand<kType>(gated(outputs[0], outputs[1], epilogue.activation), row, target,
+                         at.row * target.stride + at.column);
   }
 
   const Gated& epilogue;

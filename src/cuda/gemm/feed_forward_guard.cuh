@@ -25,7 +25,9 @@ SOLKERN_DEVICE void join_own_rows(const FeedForwardGuard& p) {
 // Returns a bit for each own row whose root mean square is under the least trusted output. Eight
 // lanes sum a row's squares until there are enough, which the first 32 columns nearly always give.
 // A row with NaN passes, since float32 would not mend it.
-SOLKERN_DEVICE unsigned find_untrusted_rows(const FeedForwardGuard& p) {
+// bound_for(the norm of a row of x) bounds that row's inputs of `down`.
+template <class Bound>
+SOLKERN_DEVICE unsigned find_untrusted_rows(const FeedForwardGuard& p, Bound bound_for) {
   constexpr int kLanes = float32::kThreads / FeedForwardGuard::kMostRowsInBlock;
   const int own = thread_index() / kLanes;
   const int row = first_own_row(p) + min(own, own_rows(p) - 1);
@@ -37,7 +39,7 @@ SOLKERN_DEVICE unsigned find_untrusted_rows(const FeedForwardGuard& p) {
   };
   Run<4> run = load(0);
   const float norm = p.input_norms[row];
-  const float bound = gated_bound(p.gate.layer, p.up.layer, norm);
+  const float bound = bound_for(norm);
   const float unit = reciprocal(least_trusted_output(p.down, bound));
   const auto enough = static_cast<float>(outputs);
   float squares = 0;
@@ -57,6 +59,11 @@ SOLKERN_DEVICE unsigned find_untrusted_rows(const FeedForwardGuard& p) {
   }
   __syncthreads();
   return __ballot_sync(kAllLanes, is_untrusted[lane_index()] != 0);
+}
+
+SOLKERN_DEVICE unsigned find_untrusted_rows(const FeedForwardGuard& p) {
+  return find_untrusted_rows(
+      p, [&](float norm) { return gated_bound(p.gate.layer, p.up.layer, norm); });
 }
 
 SOLKERN_DEVICE void compute_feed_forward(const FeedForwardGuard& p, float32::RowSet rows,

@@ -9,12 +9,14 @@ namespace solkern::cuda {
 // Each epilogue has `layers`, of which kJoined at a time meet in one tile. A lane finishes kRun
 // neighbouring outputs at a time, which are 16 bytes.
 
-// target[i] = layers[i](x), as strips of 8 columns that are target[i].stride apart.
+// target[i] = layers[i](x), as strips of 8 columns that are target[i].stride apart. Strips that are
+// 8 apart make plain rows.
 struct Projection {
   static constexpr int kJoined = 1;
   static constexpr int kRun = kVector;
   Layer layers[3];
   Rows targets[3];
+  int row_stride;  // Within a strip.
   Norms input_norms;
 };
 

@@ -42,12 +42,16 @@ using GemmKernels = KernelSet<GemmCall<Epilogue>, GemmKernel<Epilogue>>;
 
 // A configuration may name these in any build. A new kernel need not be listed.
 inline const std::initializer_list<std::string_view> kReleasedTileNames = {
-    "64x64", "128x128", "128x256", "wgmma128", "wgmma256", "tcgen128", "tcgen256"};
+    "64x64",    "128x128",  "128x256",  "wgmma128", "wgmma256",
+    "tcgen128", "tcgen256", "tcgen512", "gemv"};
 inline const Setting kWarpgroupTurnsSetting("warpgroup_turns", {"off", "on"}, Bits::same);
 
 inline GemmKernels<Projection> projection_kernels("projection_tile", Bits::may_differ,
                                                   kReleasedTileNames);
 inline GemmKernels<Gated> gated_kernels("gated_tile", Bits::may_differ, kReleasedTileNames);
+// The same kernels, for the outputs that outputs_in_tail leaves over.
+inline GemmKernels<Gated> gated_tail_kernels("gated_tail_tile", Bits::may_differ,
+                                             kReleasedTileNames);
 inline GemmKernels<Residual> residual_kernels("residual_tile", Bits::may_differ,
                                               kReleasedTileNames);
 
@@ -57,7 +61,12 @@ KernelRegistration register_gemm(GemmKernels<Epilogue>& set, std::string_view na
   const auto cost = [](const DeviceInfo& device, const GemmCall<Epilogue>& call) {
     return least_cycles(device, call.shape, Own::kTile);
   };
-  return {set, {name, Own::kTile, Own::serves, cost, Own::launch}};
+  const auto serves = [](const DeviceInfo& device, const GemmCall<Epilogue>& call) {
+    return (call.dtype != DType::float32 || Own::kTile.is_gemv) && Own::serves(device, call);
+  };
+  const GemmKernel<Epilogue> kernel{name, Own::kTile, serves, cost, Own::launch};
+  if constexpr (std::is_same_v<Epilogue, Gated>) gated_tail_kernels.add(kernel);
+  return {set, kernel};
 }
 
 }  // namespace solkern::cuda

@@ -27,15 +27,30 @@ void launch(const LaunchPlan& plan, const GemmKernels<Epilogue>& kernels,
   kernel.launch(plan, call, choose_tiling(plan, call.shape, kernel.tile));
 }
 
+// The last `outputs` of a product of 16-bit tensors, which has no scales.
+GemmCall<Gated> tail_of(GemmCall<Gated> call, int64_t outputs) {
+  const int64_t first = call.shape.outputs - outputs;
+  for (Layer& layer : call.epilogue.layers) {
+    layer.weight.data += first * layer.weight.stride;
+    if (layer.bias.data != nullptr)
+      layer.bias.data =
+          static_cast<std::byte*>(layer.bias.data) + first * size_of(layer.bias.dtype);
+  }
+  call.epilogue.target.data += first;
+  call.shape.outputs = outputs;
+  return call;
+}
+
 }  // namespace
 
 void LinearLayers::project(const Activations& x, std::span<const Weights> layers,
-                           std::span<const Rows> targets) const {
+                           std::span<const Rows> targets, int row_stride) const {
   Projection epilogue{};
   for (size_t i = 0; i < layers.size(); ++i) {
     epilogue.layers[i] = layers[i].layer;
     epilogue.targets[i] = targets[i];
   }
+  epilogue.row_stride = row_stride;
   epilogue.input_norms = x.norms;
   launch(plan_, projection_kernels,
          call_of(conversion_, x, layers[0].outputs, std::ssize(layers), epilogue));
@@ -44,9 +59,18 @@ void LinearLayers::project(const Activations& x, std::span<const Weights> layers
 Activations LinearLayers::gate(const Activations& x, const Weights& gate, const Weights& up,
                                Activation activation) const {
   const Activations hidden = conversion_.take(x.count, gate.outputs);
-  launch(plan_, gated_kernels,
-         call_of(conversion_, x, gate.outputs, 1,
-                 Gated{{gate.layer, up.layer}, hidden.rows, x.norms, activation}));
+  const GemmCall<Gated> whole =
+      call_of(conversion_, x, gate.outputs, 1,
+              Gated{{gate.layer, up.layer}, hidden.rows, x.norms, activation});
+  const GemmKernel<Gated>& kernel = gated_kernels.choose(plan_, whole);
+  const GemmTiling tiling = choose_tiling(plan_, whole.shape, kernel.tile);
+  // Later float32 weights are converted beside this launch, and use the idle multiprocessors.
+  const int64_t tail =
+      conversion_.is_scaled() ? 0 : outputs_in_tail(plan_.device(), whole.shape, tiling);
+  GemmCall<Gated> head = whole;
+  head.shape.outputs -= tail;
+  kernel.launch(plan_, head, choose_tiling(plan_, head.shape, kernel.tile));
+  if (tail > 0) launch(plan_, gated_tail_kernels, tail_of(whole, tail));
   return hidden;
 }
 

@@ -12,9 +12,9 @@ class LinearLayers {
  public:
   LinearLayers(LaunchPlan& plan, Conversion& conversion) : plan_(plan), conversion_(conversion) {}
 
-  // Up to three layers of one shape. Each target is made of strips, with room for x's rows.
-  void project(const Activations& x, std::span<const Weights> layers,
-               std::span<const Rows> targets) const;
+  // Up to three layers of one shape. Each target is made of strips, as Projection says.
+  void project(const Activations& x, std::span<const Weights> layers, std::span<const Rows> targets,
+               int row_stride) const;
   // Returns activation(gate(x)) ∘ up(x).
   Activations gate(const Activations& x, const Weights& gate, const Weights& up,
                    Activation activation) const;

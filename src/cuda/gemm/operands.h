@@ -4,6 +4,8 @@
 // A row that comes from memory is scaled by its largest element. A row that an epilogue writes
 // cannot be, so its scale comes from a bound: |x·w + b| ≤ ‖x‖·‖w‖ + |b|. What lies far below a
 // row's scale underflows, and scales.cuh says how much that can matter.
+//
+// Only the main loop for few rows can also take float32 operands as they are.
 #pragma once
 
 #include "cuda/runtime/kernel.h"
@@ -11,9 +13,9 @@
 namespace solkern::cuda {
 
 struct Rows {
-  uint16_t* data;
-  int64_t stride;
-  float* scales;  // What each row must be multiplied by. Null for 16-bit tensors.
+  uint16_t* data;  // Or floats, where the operands are float32.
+  int64_t stride;  // In elements.
+  float* scales;   // What each row must be multiplied by. Null unless the rows were converted.
 };
 
 // The largest L2 norm in each group of rows. A row that is not finite has NaN if it is a group by

@@ -16,15 +16,24 @@ struct GemmShape {
   bool can_split;
 };
 
+// The main loop for few rows: the most that it takes, and the weight rows that share a read of
+// them.
+inline constexpr int kGemvRows = 16;
+inline constexpr int kGemvTileColumns = 64;
+
 struct GemmTile {
   int rows;
   int columns;
   int blocks;         // That share a tile.
   int sums_in_cycle;  // That a multiprocessor advances by a slice, at the cards' stated rate.
+  bool waits_to_finish = false;  // Whether its epilogue holds up the next tile's products for long.
+  // A tiling then multiplies `columns`, until no multiprocessor has more than one tile.
+  bool is_gemv = false;
 };
 
 struct GemmTiling {
-  GemmTiling(const GemmShape& shape, const GemmTile& own_tile, int64_t most_splits);
+  GemmTiling(const DeviceInfo& device, const GemmShape& shape, const GemmTile& own_tile,
+             int64_t most_splits);
 
   int64_t tiles() const { return row_tiles * column_tiles; }
 
@@ -38,6 +47,10 @@ struct GemmTiling {
 
 // A rough count with the best number of splits, good only for comparing tiles.
 double least_cycles(const DeviceInfo& device, const GemmShape& shape, const GemmTile& tile);
+
+// The outputs to leave to a launch with narrower tiles, because the last round of these tiles would
+// keep most multiprocessors idle. Usually 0.
+int64_t outputs_in_tail(const DeviceInfo& device, const GemmShape& shape, const GemmTiling& tiling);
 
 GemmTiling choose_tiling(const LaunchPlan& plan, const GemmShape& shape, const GemmTile& tile);
 

@@ -19,11 +19,19 @@ SOLKERN_DEVICE void store_shared_word(uint32_t address, uint32_t word) {
 }
 
 // The opposite of ldmatrix_x4, from sm_90 on.
+template <bool kTransposes = false>
 SOLKERN_DEVICE void stmatrix_x4(uint32_t row_address, uint4 squares) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
-      "r"(squares.x), "r"(squares.y), "r"(squares.z), "r"(squares.w)
-      : "memory");
+#define SOLKERN_STMATRIX(modifier)                                            \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" modifier                       \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),      \
+               "r"(squares.x), "r"(squares.y), "r"(squares.z), "r"(squares.w) \
+               : "memory")
+  if constexpr (kTransposes) {
+    SOLKERN_STMATRIX(".trans");
+  } else {
+    SOLKERN_STMATRIX("");
+  }
+#undef SOLKERN_STMATRIX
 }
 
 }  // namespace solkern::cuda

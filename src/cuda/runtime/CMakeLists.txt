@@ -1,7 +1,7 @@
 solkern_sources(solkern
   HOST context.cc setting.cc tuning.cc tuning_table.cc
   CUDA copy_kernel.cu driver.cc gpu.cc launch_plan.cc occupancy.cc packed_tail.cu
-       pool_views.cc staging.cc
+       pool_views.cc staging.cc tensor_map.cc
   WITHOUT_CUDA absent.cc)
 
 list(TRANSFORM SOLKERN_OPS REPLACE ".+" "\"\\0\"" OUTPUT_VARIABLE op_literals)

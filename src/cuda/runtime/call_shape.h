@@ -18,8 +18,8 @@ struct NamedSize {
 struct CallShape {
   DType dtype;
   std::array<NamedSize, 8> sizes;  // The unused ones have no name.
-  // The op promises that a sequence's bits do not depend on the rest of the batch. A table, which
-  // looks at the whole batch, may then choose only for settings with Bits::same.
+  // The op promises that a sequence's bits do not depend on the rest of the batch. A table looks
+  // at the whole batch, so its rows may then differ only in settings with Bits::same.
   bool is_batch_invariant = false;
 };
 

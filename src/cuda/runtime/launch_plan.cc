@@ -14,6 +14,18 @@ constexpr int kSharedWithoutOptIn = 48 * 1024;
 
 const Setting kDependentLaunch("dependent_launch", {"off", "on"}, Bits::same);
 
+// One kernel's launches may differ in size. A limit that followed each would fall under those that
+// a graph holds, or that another thread is about to make.
+void allow_all_shared_memory(const DeviceInfo& device, const void* function) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, function), "ask for a kernel's attributes");
+  const auto most =
+      static_cast<int>(device.shared_in_block) - static_cast<int>(attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes == most) return;
+  check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+        "give a kernel its shared memory");
+}
+
 // Taking it and giving it back are steps on the stream, so neither waits and a graph can hold both.
 class PooledWorkspace {
  public:
@@ -100,10 +112,7 @@ void LaunchPlan::launch(const void* function, int64_t blocks, int threads, int s
     fail_argument("{}: the tensors must need fewer than 2^31 blocks on CUDA, got {}", op_, blocks);
   }
   if (!launches_ || blocks == 0) return;
-  if (shared_bytes > kSharedWithoutOptIn) {
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-          "give a kernel its shared memory");
-  }
+  if (shared_bytes > kSharedWithoutOptIn) allow_all_shared_memory(device(), function);
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
   // The first launch follows the caller's work in the usual way.

@@ -74,11 +74,19 @@ void Tuning::start_call(std::string_view op, const CallShape& shape) {
   if (row == table_->assignments.size()) return;
   from_table_ = &table_->assignments[row];
   if (!shape.is_batch_invariant) return;
+  // Which row a sequence meets depends on its batch, so all must agree where bits may differ.
+  const std::vector<TuningTable::Row>& rows = table_->table.rows;
   for (const Setting* setting : Setting::all()) {
     if (setting->bits() == Bits::same || !from_table_->at(setting->id())) continue;
-    table_->table.fail(table_->table.rows[row],
-                       format_text("{} would make a sequence's bits in {} depend on its batch",
-                                   setting->name(), op));
+    for (size_t other = 0; other < rows.size(); ++other) {
+      if (rows[other].op != op || rows[other].dtype != shape.dtype ||
+          table_->assignments[other].at(setting->id()) == from_table_->at(setting->id()))
+        continue;
+      table_->table.fail(rows[row],
+                         format_text("{} would make a sequence's bits in {} depend on its batch, "
+                                     "unless all the op's rows for that dtype have the same option",
+                                     setting->name(), op));
+    }
   }
 }
 

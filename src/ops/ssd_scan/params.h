@@ -7,8 +7,6 @@
 
 namespace solkern {
 
-inline constexpr int64_t kScanChunk = 64;
-
 struct SsdScanParams {
   const SsdScanArgs& args;
   Tensor d;  // Optional, and always [H, P].

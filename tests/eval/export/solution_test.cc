@@ -69,7 +69,7 @@ testing::AssertionResult has(const std::string& text, const std::string& part) {
 
 TEST_F(ExportedSolution, SolvesTheDeltaRule) {
   EXPECT_TRUE(has(check("gated_delta_rule", {1, 131}, {{"key_heads", 2}, {"value_heads", 4}}),
-                  "delta_paired_scan"));
+                  "delta_warpgroup_scan"));
 }
 
 TEST_F(ExportedSolution, SolvesSsd) {

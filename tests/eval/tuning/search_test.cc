@@ -1,4 +1,5 @@
 #include "tuning/search.h"
+#include "tuning/shared_settings.h"
 
 #include <gtest/gtest.h>
 
@@ -17,12 +18,28 @@ class SearchForSettings : public testing::Test {
  protected:
   using Model = std::function<eval::Measurement(int rows, int columns)>;
 
+  std::pair<int, int> choose() {
+    tuning_.start_call("test", {DType::float32, {}, is_batch_invariant_});
+    const auto rows = static_cast<int>(tuning_.choose(kRows, 0, usable_));
+    return {rows, static_cast<int>(tuning_.choose(kColumns, 0, usable_))};
+  }
+
+  // Each call gives its time with each option of test_columns. 0 stands for a wrong result.
+  eval::SharedSettingsSearch compare(std::initializer_list<std::array<double, 4>> calls) {
+    is_batch_invariant_ = true;
+    eval::SharedSettingsSearch shared;
+    for (const std::array<double, 4>& times : calls) {
+      shared.add_call(
+          tuning_, [&] { choose(); },
+          [&] {
+            const double time = times.at(choose().second);
+            return eval::Measurement{time == 0 ? "NaN" : "", time};
+          });
+    }
+    return shared;
+  }
+
   eval::SearchResult search(const Model& model) {
-    const auto choose = [&] {
-      tuning_.start_call("test", {DType::float32, {}, is_batch_invariant_});
-      const auto rows = static_cast<int>(tuning_.choose(kRows, 0, usable_));
-      return std::pair(rows, static_cast<int>(tuning_.choose(kColumns, 0, usable_)));
-    };
     return eval::search_settings(
         tuning_, [&] { choose(); }, [&] { return std::apply(model, choose()); });
   }
@@ -96,6 +113,15 @@ TEST_F(SearchForSettings, ChangesNoBitOfABatchInvariantOp) {
   EXPECT_EQ(result.settings, "test_rows=2");
   ASSERT_EQ(result.dropped.size(), 1U);
   EXPECT_EQ(result.dropped[0].cause, "its bits are not the default's");
+}
+
+TEST_F(SearchForSettings, ChoosesOneOptionThatChangesBitsForAllCalls) {
+  using Choices = std::vector<std::string>;
+  EXPECT_EQ(compare({{10, 5, 8, 1}, {10, 30, 8, 0}}).choices(), Choices{"test_columns=2"});
+  EXPECT_EQ(compare({{10, 5, 8, 1}, {10, 30, 8, 0}}).dropped().size(), 1U);
+  EXPECT_EQ(compare({{10, 5, 9.9, 11}, {10, 30, 9.9, 11}}).choices(), Choices{});
+  tuning_.force("test_columns=3,test_rows=1");
+  EXPECT_EQ(compare({{10, 5, 8, 20}}).choices(), Choices{"test_columns=3"});
 }
 
 }  // namespace

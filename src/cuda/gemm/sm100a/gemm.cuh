@@ -3,9 +3,13 @@
 // One thread of each block fetches. One warp of the first block multiplies for the pair, reading
 // both blocks' shared memory, into one of two places in their tensor memory. Meanwhile eight warps
 // of each block finish the tile in the other place: each has 32 rows and half of the outputs.
+//
+// A tile of 512 columns has two parts, which share the slices of x and take both places. It fetches
+// a quarter less for each product, but the tensor cores wait while its first part is finished.
 #pragma once
 
 #include "cuda/gemm/block_pair.cuh"
+#include "cuda/ptx/tensor_memory.cuh"
 // These must follow CUTLASS's basic declarations.
 #include <cute/arch/copy_sm100.hpp>
 #include <cute/arch/mma_sm100_umma.hpp>
@@ -20,9 +24,6 @@ inline constexpr int kFirstFinishingWarp = 2;
 inline constexpr int kFinishingWarps = 8;
 inline constexpr int kThreads = (kFirstFinishingWarp + kFinishingWarps) * kWarpSize;
 inline constexpr int kPlaces = 2;
-
-// This leaves room on the multiprocessor for a block that converts later weights.
-inline constexpr int kRegisters = 144;
 
 SOLKERN_DEVICE uint64_t descriptor_of(const void* rows) {
   cute::UMMA::SmemDescriptor descriptor;
@@ -44,17 +45,6 @@ SOLKERN_DEVICE void multiply_step(uint32_t sums, uint64_t x, uint64_t weight, bo
       cute::UMMA::make_runtime_instr_desc<T, T, float, 2 * kBlockRows, kColumns, kMajor, kMajor>());
 }
 
-// An address in tensor memory has its row above its column.
-constexpr uint32_t tensor_memory_offset(int row, int column) { return row << 16 | column; }
-
-SOLKERN_DEVICE void order_tensor_memory_before_signalling() {
-  asm volatile("tcgen05.fence::before_thread_sync;" ::: "memory");
-}
-
-SOLKERN_DEVICE void order_tensor_memory_after_waiting() {
-  asm volatile("tcgen05.fence::after_thread_sync;" ::: "memory");
-}
-
 template <int kColumns>
 SOLKERN_DEVICE Accumulator<kWarpSize, kColumns> load_from_tensor_memory(uint32_t address) {
   using Load =
@@ -73,15 +63,20 @@ SOLKERN_DEVICE Accumulator<kWarpSize, kColumns> load_from_tensor_memory(uint32_t
   return sums;
 }
 
-template <DType kType, int kColumns, int kStages, class Epilogue>
+template <DType kType, int kTileColumns, int kStages, class Epilogue>
 class Gemm {
-  using Stage = SwizzledStage<kColumns / 2>;
+  static constexpr int kParts = ceil_div(kTileColumns, kMostColumnsInPart);
+  static constexpr int kColumns = kTileColumns / kParts;  // Of a part, as are kOutputs.
+  using Stage = SwizzledStage<kTileColumns / 2>;
   using Slices = cutlass::PipelineTmaUmmaAsync<kStages, PairShape, PairShape>;
   using Places = cutlass::PipelineUmmaAsync<kPlaces, PairShape>;
   static constexpr int kOutputs = kColumns / Epilogue::kJoined;
   using Finish = WarpEpilogue<kType, Epilogue, kWarpSize, kOutputs / 2>;
 
  public:
+  // Tiles of one part leave room on the multiprocessor for a block that converts later weights.
+  static constexpr int kRegisters = kParts == 1 ? 144 : 168;
+
   struct Shared {
     Stage stages[kStages];
     typename Slices::SharedStorage slice_barriers;
@@ -105,68 +100,98 @@ class Gemm {
   }
 
   SOLKERN_DEVICE void fetch() {
-    fetch_own_tiles<kColumns>(p_, slices_, [&](const SliceToFetch& slice) {
+    fetch_own_tiles<kTileColumns>(p_, slices_, [&](const SliceToFetch& slice) {
       Stage& to = shared().stages[slice.stage];
       cute::SM100_TMA_2SM_LOAD::copy(&p_.x, slice.barrier, kUsualCaching, to.x, slice.input,
                                      slice.x_row);
-      cute::SM100_TMA_2SM_LOAD::copy(slice.weight, slice.barrier, kUsualCaching, to.weight,
-                                     slice.input, 0, 0, 0, slice.weight_group);
+      SOLKERN_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        cute::SM100_TMA_2SM_LOAD::copy(slice.weight, slice.barrier, kUsualCaching,
+                                       to.weight[part * kColumns / 2], slice.input, 0, 0, 0,
+                                       slice.weight_group + part * slice.groups_between_parts);
+      }
     });
   }
 
+  // A part goes through the first slices alone, as far as the ring reaches, while the next part's
+  // place is still being finished.
   SOLKERN_DEVICE void multiply() {
-    const uint64_t x = descriptor_of(shared().stages[0].x);
-    const uint64_t weight = descriptor_of(shared().stages[0].weight);
     typename Slices::PipelineState reading;
     auto writing = cutlass::make_producer_start_state<Places>();
     for_each_own_tile(p_.gemm, [&](const TilePlace& place) {
-      const uint32_t sums = shared().tensor_memory + writing.index() * kColumns;
-      places_.producer_acquire(writing);
-      order_tensor_memory_after_waiting();
+      const int slices_alone = kParts == 1 ? place.slices : min(place.slices, kStages);
+      const auto first_slice = reading;
+      auto acquiring = writing;
+      uint32_t sums[kParts];
+      SOLKERN_UNROLL
+      for (int part = 0; part < kParts; ++part, ++acquiring) {
+        sums[part] = shared().tensor_memory + acquiring.index() * kColumns;
+        places_.producer_acquire(acquiring);
+        order_tensor_memory_after_waiting();
+        reading = first_slice;
 #pragma unroll 1
-      for (int slice = 0; slice < place.slices; ++slice, ++reading) {
-        slices_.consumer_wait(reading);
-        SOLKERN_UNROLL
-        for (int step = 0; step < kSlice / kFragment; ++step) {
-          const uint32_t offset = descriptor_offset<Stage>(reading.index(), step);
-          multiply_step<kType, kColumns>(sums, advanced(x, offset), advanced(weight, offset),
-                                         slice > 0 || step > 0);
+        for (int slice = 0; slice < slices_alone; ++slice, ++reading) {
+          multiply_slice(sums[part], part, reading, slice > 0);
         }
-        slices_.consumer_release(reading);
       }
-      places_.producer_commit(writing);
-      ++writing;
+#pragma unroll 1
+      for (int slice = slices_alone; slice < place.slices; ++slice, ++reading) {
+        SOLKERN_UNROLL
+        for (int part = 0; part < kParts; ++part) multiply_slice(sums[part], part, reading, true);
+      }
+      SOLKERN_UNROLL
+      for (int part = 0; part < kParts; ++part, ++writing) places_.producer_commit(writing);
     });
   }
 
   SOLKERN_DEVICE void finish() {
-    const int warp = warp_index() - kFirstFinishingWarp;
-    const int row = warp_index() % 4 * kWarpSize;  // The only rows that this warp can reach.
-    const int output = warp / 4 * (kOutputs / 2);
     typename Places::PipelineState reading;
     for_each_own_tile(p_.gemm, [&](const TilePlace& place) {
-      const Corner corner = {place, first_row_of_block(place) + row,
-                             place.column_tile * kOutputs + output};
-      __syncwarp();
-      shared().terms[warp].template prepare<kWarpSize>(p_.gemm, corner, lane_index());
-      __syncwarp();
-      const Finish finish(p_.gemm, corner, shared().terms[warp], 0, 0);
-      places_.consumer_wait(reading);
-      order_tensor_memory_after_waiting();
-      const uint32_t sums =
-          shared().tensor_memory + tensor_memory_offset(row, reading.index() * kColumns + output);
-      finish([&](int joined, int first) {
-        __syncwarp();
-        return load_from_tensor_memory<Finish::kGroup>(sums + joined * kOutputs + first);
-      });
-      order_tensor_memory_before_signalling();
-      places_.consumer_release(reading);
-      ++reading;
+#pragma unroll 1
+      for (int part = 0; part < kParts; ++part, ++reading) {
+        finish_part(place, (kParts * place.column_tile + part) * kOutputs, reading);
+      }
     });
   }
 
  private:
   static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
+
+  SOLKERN_DEVICE void multiply_slice(uint32_t sums, int part, typename Slices::PipelineState stage,
+                                     bool adds) {
+    const uint64_t x = descriptor_of(shared().stages[0].x);
+    const uint64_t weight = descriptor_of(shared().stages[0].weight[part * kColumns / 2]);
+    if (part == 0) slices_.consumer_wait(stage);
+    SOLKERN_UNROLL
+    for (int step = 0; step < kSlice / kFragment; ++step) {
+      const uint32_t offset = descriptor_offset<Stage>(stage.index(), step);
+      multiply_step<kType, kColumns>(sums, advanced(x, offset), advanced(weight, offset),
+                                     adds || step > 0);
+    }
+    if (part == kParts - 1) slices_.consumer_release(stage);
+  }
+
+  SOLKERN_DEVICE void finish_part(const TilePlace& place, int first_output,
+                                  typename Places::PipelineState reading) {
+    const int warp = warp_index() - kFirstFinishingWarp;
+    const int row = warp_index() % 4 * kWarpSize;  // The only rows that this warp can reach.
+    const int output = warp / 4 * (kOutputs / 2);
+    const Corner corner = {place, first_row_of_block(place) + row, first_output + output};
+    __syncwarp();
+    shared().terms[warp].template prepare<kWarpSize>(p_.gemm, corner, lane_index());
+    __syncwarp();
+    const Finish finish(p_.gemm, corner, shared().terms[warp], 0, 0);
+    places_.consumer_wait(reading);
+    order_tensor_memory_after_waiting();
+    const uint32_t sums =
+        shared().tensor_memory + tensor_memory_offset(row, reading.index() * kColumns + output);
+    finish([&](int joined, int first) {
+      __syncwarp();
+      return load_from_tensor_memory<Finish::kGroup>(sums + joined * kOutputs + first);
+    });
+    order_tensor_memory_before_signalling();
+    places_.consumer_release(reading);
+  }
 
   static SOLKERN_DEVICE typename Slices::Params slices_params() {
     using Role = typename Slices::ThreadCategory;
@@ -201,7 +226,7 @@ SOLKERN_DEVICE void synchronise_pair() {
 }
 
 template <class Block, class Epilogue>
-__global__ void __maxnreg__(kRegisters)
+__global__ void __maxnreg__(Block::kRegisters)
     gemm_sm100(const __grid_constant__ PairGemmParams<Epilogue> p) {
   if (thread_index() == 0) prefetch_maps(p);
   Block block(p);
@@ -223,11 +248,16 @@ __global__ void __maxnreg__(kRegisters)
 
 template <int kColumns, int kStages, class Epilogue>
 struct PairKernel {
-  static constexpr GemmTile kTile = {
-      .rows = 2 * kBlockRows, .columns = kColumns, .blocks = 2, .sums_in_cycle = 64};
+  static constexpr GemmTile kTile = {.rows = 2 * kBlockRows,
+                                     .columns = kColumns,
+                                     .blocks = 2,
+                                     .sums_in_cycle = 64,
+                                     .waits_to_finish = kColumns > kMostColumnsInPart};
 
   static bool serves(const DeviceInfo& device, const GemmCall<Epilogue>& call) {
-    return device.architecture == "sm_100" && can_be_mapped(call);
+    // Converted float32 tensors keep to the tiles that exported solutions have.
+    return device.architecture == "sm_100" && can_be_mapped(call) &&
+           (kColumns <= kMostColumnsInPart || call.x.scales == nullptr);
   }
 
   static void launch(const LaunchPlan& plan, const GemmCall<Epilogue>& call,

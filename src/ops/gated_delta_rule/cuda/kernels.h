@@ -2,6 +2,7 @@
 
 #include "cuda/runtime/kernel_set.h"
 #include "cuda/runtime/pool_views.h"
+#include "cuda/tile/segmentation.h"
 #include "ops/gated_delta_rule/cuda/variant.h"
 
 namespace solkern::cuda {
@@ -32,8 +33,14 @@ struct DeltaKernelParams {
   // Of the kernels' q, k and state.
   int padded_key_size() const { return key_size <= 64 ? 64 : 128; }
   int64_t blocks_of(int columns) const {
-    return sequences * value_heads * ((value_size + columns - 1) / columns);
+    return segmentation.numbers * value_heads * ((value_size + columns - 1) / columns);
   }
+  // Of this pass: one for each segment, value head and group of columns.
+  int64_t tasks() const {
+    return (finds_maps ? segmentation.places : segmentation.numbers) * value_heads * column_groups;
+  }
+  constexpr bool may_split() const { return segmentation.places > 0; }
+  constexpr bool keeps_last_state() const { return finds_maps || final_state.data != nullptr; }
 
   View<4> q;  // [B, T, H, padded key size]
   View<4> k;
@@ -55,10 +62,17 @@ struct DeltaKernelParams {
   unsigned column_groups = 0;
   int key_size;  // Of the states, which are not padded.
   int value_size;
+  int padded_value_size = 0;  // To whole blocks.
   float scale;
   float beta_limit;  // β is this times the sigmoid of beta, or beta itself if this is 0.
   bool l2_norm;
   DeltaVariant variant;
+
+  // For sequences that are split, as split.h describes.
+  Segmentation segmentation{};
+  View<4> segment_states{};  // [places, HV, rows, padded key size]: Sᵀ, and then Mᵀ.
+  int segment_state_rows = 0;
+  bool finds_maps = false;  // This pass fills segment_states, and has no output.
 
   // [chunks of all sequences, HV]. Null if the scan prepares its own chunks.
   PreparedChunk* prepared = nullptr;
@@ -66,7 +80,7 @@ struct DeltaKernelParams {
   bool has_two_stages = false;
 };
 
-// A kernel that takes the states through the tokens, with one block for each sequence, value head
+// A kernel that takes the states through the tokens, with one block for each segment, value head
 // and group of value columns.
 struct DeltaKernelEntry {
   std::string_view name;
@@ -75,9 +89,16 @@ struct DeltaKernelEntry {
   // Roughly, a chunk's time on the busiest multiprocessor, in tensor-core instructions.
   double (*cost)(const DeviceInfo&, const DeltaKernelParams&);
   void (*launch)(LaunchPlan&, const DeltaKernelParams&);
+  bool needs_rising_strides = false;  // Of q, k and v, for tensor maps.
 };
 
 inline KernelSet<DeltaKernelParams, DeltaKernelEntry> delta_kernels("delta_columns", Bits::same);
+
+// Kernels of other bits than those. So neither `serves` nor `cost` may look at the batch. The entry
+// "mma" stands for all of delta_kernels.
+inline KernelSet<DeltaKernelParams, DeltaKernelEntry> delta_families("delta_products",
+                                                                     Bits::may_differ,
+                                                                     {"mma", "warpgroup"});
 
 // Takes the workspace for p.prepared, and fills it.
 PreparedChunk* launch_delta_first_pass(LaunchPlan& plan, const DeltaKernelParams& p);

@@ -67,7 +67,7 @@ class PairedScan {
       if (is_state_warp_ && pipeline_.has_state(chunk)) publish_state();
       pipeline_.begin_first_phase(chunk);
       TokenTile product;
-      if (pipeline_.has_state(chunk))
+      if (pipeline_.has_state(chunk) && (is_state_warp_ || !p_.finds_maps))
         product = state_times(is_state_warp_ ? pipeline_.k(chunk) : pipeline_.q());
       const ChunkValues values = pipeline_.load_values(pair_index());
 
@@ -75,7 +75,7 @@ class PairedScan {
       if (is_state_warp_) {
         advance_state(chunk, prepared, product, values);
         sums_.store_checkpoint(p_, task_, opaque(chunk), state_.unit());
-      } else {
+      } else if (!p_.finds_maps) {
         produce_output(chunk, prepared, product);
       }
     }
@@ -116,6 +116,7 @@ class PairedScan {
     const int tokens = task_.sequence.tokens_in(chunk);
     NonFiniteTokens non_finite;
     const auto publish = [&](int block, const HighLow& u) {
+      if (p_.finds_maps) return;
       exchange_.u_high[block].store(u.high);
       exchange_.u_low[block].store(u.low);
       if (kFragment * (block + 1) >= tokens)
@@ -151,12 +152,12 @@ class PairedScan {
 template <DType kType, int kKeySize>
 __global__ void __launch_bounds__(kThreads, 1) delta_paired_scan(const __grid_constant__ Params p) {
   Pipeline<kType, kKeySize>::wait_for_inputs(p);
-  const DeltaTask task(p, kColumns, pair_index());
+  const auto task = DeltaTask::of_segment(p, blockIdx.x, kColumns, pair_index());
   const Pipeline<kType, kKeySize> pipeline(p, task, 1);
   const bool is_state_warp = uniform_warp_index() >= kPairs;
   const bool has_chunks = pipeline.start();
   if (!has_chunks && !is_state_warp) return;
-  if (!task.slots.is_computed()) return task.answer_without_state(p);
+  if (!task.is_computed) return task.answer_without_state(p);
   DeltaState<kKeySize> state;
   if (is_state_warp) state.load(p, task);
   if (has_chunks) {
@@ -164,7 +165,7 @@ __global__ void __launch_bounds__(kThreads, 1) delta_paired_scan(const __grid_co
   } else if (task.sequence.length == 1) {  // Packed, it gets the bits that it would alone.
     state.step(p, task, StepToken<kType, kKeySize>(p, task, 0));
   }
-  if (is_state_warp) state.store(p, task, SequenceSlots::last(p.pool, task.sequence_index(p)));
+  if (is_state_warp) state.store_last(p, task);
 }
 
 double cost(const DeviceInfo& device, const Params& p) {

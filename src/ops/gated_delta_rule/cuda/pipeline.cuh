@@ -34,9 +34,9 @@ class ChunkPipeline {
 
   // The kernel starts with this. A first pass lets the scan start only once it has itself waited
   // for all earlier launches, so the scan may read its inputs at once and waits for the prepared
-  // chunks alone.
+  // chunks alone. The states of segments come from later launches than that.
   static SOLKERN_DEVICE void wait_for_inputs(const DeltaKernelParams& p) {
-    if (p.prepared == nullptr) follow_earlier_launch();
+    if (p.prepared == nullptr || p.may_split()) follow_earlier_launch();
   }
 
   SOLKERN_DEVICE ChunkPipeline(const DeltaKernelParams& p, const DeltaTask& task, int panels)
@@ -44,7 +44,7 @@ class ChunkPipeline {
 
   // Returns false if there is nothing to scan: the sequence has no slot, or under two tokens.
   SOLKERN_DEVICE bool start() const {
-    if (!task_.slots.is_computed() || sequence_.length <= 1) {
+    if (!task_.is_computed || sequence_.length <= 1) {
       follow_earlier_launch();
       return false;
     }
@@ -57,7 +57,7 @@ class ChunkPipeline {
   SOLKERN_DEVICE int chunks() const {
     return static_cast<int>((sequence_.length - 1) / kChunk) + 1;
   }
-  SOLKERN_DEVICE bool has_state(int chunk) const { return chunk > 0 || task_.slots.reads(p_.pool); }
+  SOLKERN_DEVICE bool has_state(int chunk) const { return chunk > 0 || !task_.starts_from_zero(); }
 
   static SOLKERN_DEVICE const KeyTile& k(int chunk) { return shared().k[chunk % 2]; }
   static SOLKERN_DEVICE const KeyTile& q() { return shared().q; }
@@ -139,15 +139,23 @@ class ChunkPipeline {
         });
   }
 
+  // This team's panel.
+  SOLKERN_DEVICE GlobalRows values(int chunk) const {
+    GlobalRows rows =
+        sequence_.rows(p_.v, chunk, task_.head, task_.first_column + team() * kPanelColumns);
+    if (!task_.has_values(p_)) rows.rows = 0;
+    return rows;
+  }
+
   SOLKERN_DEVICE void fetch_inputs(int chunk) const {
     if (team() >= panels_) return;
     if (team() == 0) fetch(shared().k[chunk % 2], sequence_.rows(p_.k, chunk, task_.key_head));
-    if (team() == panels_ - 1) fetch(shared().q, sequence_.rows(p_.q, chunk, task_.key_head));
-    const int column = task_.first_column + team() * kPanelColumns;
-    fetch(shared().v[team()], sequence_.rows(p_.v, chunk, task_.head, column));
+    if (team() == panels_ - 1 && (is_fused() || !p_.finds_maps))
+      fetch(shared().q, sequence_.rows(p_.q, chunk, task_.key_head));
+    fetch(shared().v[team()], values(chunk));
     commit_copies();
     // The first pass left q and k in L2, but v comes from memory and needs a whole chunk's lead.
-    prefetch_rows<kPanelColumns>(sequence_.rows(p_.v, chunk + 1, task_.head, column));
+    prefetch_rows<kPanelColumns>(values(chunk + 1));
   }
 
   SOLKERN_DEVICE void fetch_prepared(int chunk) const {

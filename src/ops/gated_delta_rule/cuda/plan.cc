@@ -1,6 +1,8 @@
+#include "core/arithmetic.h"
 #include "cuda/runtime/packed_tail.h"
 #include "cuda/runtime/staging.h"
-#include "ops/gated_delta_rule/cuda/kernels.h"
+#include "ops/gated_delta_rule/cuda/scan_plan.h"
+#include "ops/gated_delta_rule/cuda/split.h"
 #include "ops/gated_delta_rule/params.h"
 #include "ops/run_on_cuda.h"
 
@@ -42,17 +44,45 @@ DeltaKernelParams unstaged_params(const GatedDeltaRuleParams& params) {
       .variant = {args.variant, key_heads, value_heads}};
 }
 
+const KernelRegistration kMma(
+    delta_families, {.name = "mma",
+                     .columns = 0,
+                     .serves = [](const DeviceInfo&, const DeltaKernelParams&) { return true; },
+                     .cost = [](const DeviceInfo&, const DeltaKernelParams&) { return 1.0; },
+                     .launch = nullptr});
+
+const DeltaKernelEntry& choose_kernel(const LaunchPlan& plan, const DeltaKernelParams& p) {
+  const DeltaKernelEntry& family = delta_families.choose(plan, p);
+  return family.launch != nullptr ? family : delta_kernels.choose(plan, p);
+}
+
+// A layout that the kernel cannot read is copied, since another kernel would give other bits.
+Tensor staged_for(const DeltaKernelEntry& kernel, LaunchPlan& plan, const Tensor& tensor,
+                  int64_t multiple) {
+  bool rises = true;
+  for (int axis = 0; axis < tensor.rank(); ++axis)
+    rises = rises && (tensor.shape()[axis] <= 1 || tensor.strides()[axis] > 0);
+  if (rises || !kernel.needs_rising_strides) return staged(plan, tensor, multiple);
+  const MutableTensor own = plan.take(tensor.dtype(), padded_shape(tensor, multiple));
+  copy(plan, tensor, own);
+  return own;
+}
+
 void launch(LaunchPlan& plan, const GatedDeltaRuleParams& params) {
   DeltaKernelParams p = unstaged_params(params);
-  const DeltaKernelEntry& kernel = delta_kernels.choose(plan, p);
+  p.segmentation = has_tokens_to_scan(plan.device(), p)
+                       ? choose_delta_segments(plan, p)
+                       : Segmentation({}, p.sequences, p.tokens, false);
+  const DeltaKernelEntry& kernel = choose_kernel(plan, p);
 
   const GatedDeltaRuleArgs& args = params.args;
   const StagedOutput output(plan, args.output, args.q.dtype(), kernel.columns);
-  p.q = staged(plan, args.q, p.padded_key_size());
-  p.k = staged(plan, args.k, p.padded_key_size());
-  p.v = staged(plan, args.v, kernel.columns);
+  p.q = staged_for(kernel, plan, args.q, p.padded_key_size());
+  p.k = staged_for(kernel, plan, args.k, p.padded_key_size());
+  p.v = staged_for(kernel, plan, args.v, kernel.columns);
   p.output = output.view();
   p.column_groups = static_cast<unsigned>(ceil_div(p.value_size, kernel.columns));
+  p.padded_value_size = static_cast<int>(round_up(p.value_size, kernel.columns));
   if (p.sequences > 0) kernel.launch(plan, p);
   output.finish(plan);
   finish_packed_output(plan, args.cu_seqlens, args.output);

@@ -48,6 +48,49 @@ struct HeadScratch {
     }
   }
 
+  SOLKERN_DEVICE void store_diagonal_block(int block, const FloatFragment& overlaps) {
+    SOLKERN_UNROLL
+    for (int square = 0; square < 3; ++square) {
+      const float* pair = overlaps.pair((square + 1) / 2, square / 2);
+      reinterpret_cast<float2*>(diagonal[block].squares[square])[lane_index()] = {pair[0], pair[1]};
+    }
+  }
+
+  // Column c of a block's inverse is x[r] = β[r]·([r = c] − Σ over m < r of A[r,m]·x[m]). A lane
+  // takes columns c and c + 8, of which the second starts with eight zeros.
+  SOLKERN_DEVICE InverseColumns invert(int block, int column) const {
+    const auto& squares = diagonal[block].squares;
+    float own_beta[kFragment];  // Read as vectors: single words of two blocks would share a bank.
+    SOLKERN_UNROLL
+    for (int i = 0; i < kFragment; i += 4) {
+      const uint4 four = load_shared(reinterpret_cast<const uint4&>(beta[kFragment * block + i]));
+      memcpy(own_beta + i, &four, sizeof(four));
+    }
+    InverseColumns x;
+    SOLKERN_UNROLL
+    for (int row = 0; row < 8; ++row) {
+      float sum = row == column ? 1 : 0;
+      SOLKERN_UNROLL
+      for (int m = 0; m < row; ++m) sum = fmaf(squares[0][row][m], x.upper_left[m], sum);
+      x.upper_left[row] = __fmul_rn(own_beta[row], sum);
+    }
+    SOLKERN_UNROLL
+    for (int row = 0; row < 8; ++row) {
+      float left = 0;
+      float right = row == column ? 1 : 0;
+      SOLKERN_UNROLL
+      for (int m = 0; m < 8; ++m) left = fmaf(squares[1][row][m], x.upper_left[m], left);
+      SOLKERN_UNROLL
+      for (int m = 0; m < row; ++m) {
+        left = fmaf(squares[2][row][m], x.lower_left[m], left);
+        right = fmaf(squares[2][row][m], x.lower_right[m], right);
+      }
+      x.lower_left[row] = __fmul_rn(own_beta[8 + row], left);
+      x.lower_right[row] = __fmul_rn(own_beta[8 + row], right);
+    }
+    return x;
+  }
+
   ChunkDecay<kChunk> gamma;
   LogDecay d[kChunk];
   // γ less its value at a block's last token. That token lies between any column of the block and
@@ -96,7 +139,9 @@ class ChunkPreparation {
     }
     __syncthreads();
     if (warp < heads_.count) {
-      invert_diagonal_blocks(scratch_.heads[warp], result(warp));
+      const int block = lane_index() / 8;
+      const int column = lane_index() % 8;
+      scratch_.heads[warp].invert(block, column).store(result(warp).inverses[block], column);
       store_factors(scratch_.heads[warp], result(warp));
     }
     // The other blocks are dealt out from the last warp down, since the first ones invert. A warp
@@ -214,53 +259,9 @@ class ChunkPreparation {
         if (at.across < at.slot || at.column <= at.row)
           score = __fmul_rn(products.scores[at], decay);
       });
-      SOLKERN_UNROLL
-      for (int square = 0; square < 3; ++square) {
-        const float* pair = overlaps.pair((square + 1) / 2, square / 2);
-        reinterpret_cast<float2*>(scratch.diagonal[block].squares[square])[lane_index()] = {
-            pair[0], pair[1]};
-      }
+      scratch.store_diagonal_block(block, overlaps);
       store_block(result(head).scores[lower_block(block, block)], scores);
     }
-  }
-
-  // Column c of a block's inverse is x[r] = β[r]·([r = c] − Σ over m < r of A[r,m]·x[m]). Eight
-  // lanes take each block, and each lane columns c and c + 8, of which the second starts with eight
-  // zeros.
-  static SOLKERN_DEVICE void invert_diagonal_blocks(const HeadScratch& scratch, PreparedChunk& to) {
-    const int block = lane_index() / 8;
-    const int column = lane_index() % 8;
-    const auto& squares = scratch.diagonal[block].squares;
-    float beta[kFragment];  // Read as vectors: single words of two blocks would share a bank.
-    SOLKERN_UNROLL
-    for (int i = 0; i < kFragment; i += 4) {
-      const uint4 four =
-          load_shared(reinterpret_cast<const uint4&>(scratch.beta[kFragment * block + i]));
-      memcpy(beta + i, &four, sizeof(four));
-    }
-    InverseColumns x;
-    SOLKERN_UNROLL
-    for (int row = 0; row < 8; ++row) {
-      float sum = row == column ? 1 : 0;
-      SOLKERN_UNROLL
-      for (int m = 0; m < row; ++m) sum = fmaf(squares[0][row][m], x.upper_left[m], sum);
-      x.upper_left[row] = __fmul_rn(beta[row], sum);
-    }
-    SOLKERN_UNROLL
-    for (int row = 0; row < 8; ++row) {
-      float left = 0;
-      float right = row == column ? 1 : 0;
-      SOLKERN_UNROLL
-      for (int m = 0; m < 8; ++m) left = fmaf(squares[1][row][m], x.upper_left[m], left);
-      SOLKERN_UNROLL
-      for (int m = 0; m < row; ++m) {
-        left = fmaf(squares[2][row][m], x.lower_left[m], left);
-        right = fmaf(squares[2][row][m], x.lower_right[m], right);
-      }
-      x.lower_left[row] = __fmul_rn(beta[8 + row], left);
-      x.lower_right[row] = __fmul_rn(beta[8 + row], right);
-    }
-    x.store(to.inverses[block], column);
   }
 
   SOLKERN_DEVICE void store_factors(const HeadScratch& scratch, PreparedChunk& to) const {

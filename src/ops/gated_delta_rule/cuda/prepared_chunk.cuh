@@ -47,11 +47,14 @@ struct InverseColumns {
   float lower_right[8];
 };
 
-SOLKERN_DEVICE HighLow load_inverse(const PreparedChunk::Words& from) {
+// Any block that is stored by columns, or its transpose.
+template <bool kTransposes = false>
+SOLKERN_DEVICE HighLow load_columns(const PreparedChunk::Words& from) {
   const auto& squares = reinterpret_cast<const InverseColumns::Squares&>(from);
   const auto load = [&](int part) {
-    const uint4 r = ldmatrix_x4<true>(shared_address(squares[part]) + sizeof(uint4) * lane_index());
-    return Fragment{{{r.x, r.y}, {r.z, r.w}}};
+    const uint4 r =
+        ldmatrix_x4<!kTransposes>(shared_address(squares[part]) + sizeof(uint4) * lane_index());
+    return kTransposes ? Fragment{{{r.x, r.z}, {r.y, r.w}}} : Fragment{{{r.x, r.y}, {r.z, r.w}}};
   };
   return {load(0), load(1)};
 }

@@ -28,12 +28,15 @@ SOLKERN_DEVICE void scan(const Params& p, const DeltaTask& task,
     TokenTile recalled;  // (K·S)ᵀ
     TokenTile read;      // (Q·S)ᵀ
     if (pipeline.has_state(chunk)) {
-      SOLKERN_UNROLL
-      for (int key = 0; key < kKeySize; key += kFragment) {
-        const Operand<kFragment, kFragment> s = {{{state.operand(key)}}};
-        add_product<kType, kFragment>(recalled, s, from(pipeline.k(chunk), 0, key));
-        add_product<kType, kFragment>(read, s, from(pipeline.q(), 0, key));
-      }
+      const auto multiply = [&](bool has_output) {
+        SOLKERN_UNROLL
+        for (int key = 0; key < kKeySize; key += kFragment) {
+          const Operand<kFragment, kFragment> s = {{{state.operand(key)}}};
+          add_product<kType, kFragment>(recalled, s, from(pipeline.k(chunk), 0, key));
+          if (has_output) add_product<kType, kFragment>(read, s, from(pipeline.q(), 0, key));
+        }
+      };
+      p.finds_maps ? multiply(false) : multiply(true);  // Keeps the branch out of the products.
       if constexpr (state.kIsScaled) {
         recalled.scale_rows(state.unit());
         read.scale_rows(state.unit());
@@ -42,12 +45,15 @@ SOLKERN_DEVICE void scan(const Params& p, const DeltaTask& task,
     const ChunkValues values = pipeline.load_values(warp_index());
 
     const PreparedChunk& prepared = pipeline.begin_second_phase(chunk);
-    const bool updates_state = chunk + 1 < pipeline.chunks() || p.final_state.data != nullptr;
+    const bool updates_state = chunk + 1 < pipeline.chunks() || p.keeps_last_state();
     ChunkOutput output(read, prepared);
     NonFiniteTokens non_finite;
     solve_and_update(state, recalled, values, pipeline.k(chunk), prepared,
                      task.sequence.tokens_in(chunk), updates_state, non_finite,
-                     [&](int block, const HighLow& u) { output.add(block, u); });
+                     [&](int block, const HighLow& u) {
+                       if (!p.finds_maps) output.add(block, u);
+                     });
+    if (p.finds_maps) continue;
     output.store<kType>(p, task, opaque(chunk), non_finite);
     sums.store_checkpoint(p, task, opaque(chunk), state.unit());
   }
@@ -59,10 +65,10 @@ __global__ void __launch_bounds__(2 * kPanelThreads, 1)
     delta_scan(const __grid_constant__ Params p) {
   Pipeline<kType, kKeySize>::wait_for_inputs(p);
   const auto panels = static_cast<int>(blockDim.x / kPanelThreads);
-  const DeltaTask task(p, panels * kPanelColumns, warp_index());
+  const auto task = DeltaTask::of_segment(p, blockIdx.x, panels * kPanelColumns, warp_index());
   const Pipeline<kType, kKeySize> pipeline(p, task, panels);
   const bool has_chunks = pipeline.start();
-  if (!task.slots.is_computed()) return task.answer_without_state(p);
+  if (!task.is_computed) return task.answer_without_state(p);
   DeltaState<kKeySize> state;
   state.load(p, task);
   if (has_chunks) {
@@ -70,7 +76,7 @@ __global__ void __launch_bounds__(2 * kPanelThreads, 1)
   } else if (task.sequence.length == 1) {  // Packed, it gets the bits that it would alone.
     state.step(p, task, StepToken<kType, kKeySize>(p, task, 0));
   }
-  state.store(p, task, SequenceSlots::last(p.pool, task.sequence_index(p)));
+  state.store_last(p, task);
 }
 
 DeltaScan describe(const Params& p, int panels) {

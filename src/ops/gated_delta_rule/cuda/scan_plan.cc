@@ -1,6 +1,7 @@
 #include "ops/gated_delta_rule/cuda/scan_plan.h"
 
 #include "core/arithmetic.h"
+#include "ops/gated_delta_rule/cuda/split.h"
 
 namespace solkern::cuda {
 namespace {
@@ -59,7 +60,9 @@ void launch_delta_scan(LaunchPlan& plan, DeltaKernelParams p, const DeltaScan& s
       kernel.shared_bytes = std::max(kernel.shared_bytes, half);
     }
   }
-  plan.launch(kernel, p.blocks_of(scan.columns), p);
+  launch_delta_passes(plan, p, scan.columns, [&](const DeltaKernelParams& pass) {
+    plan.launch(kernel, pass.tasks(), pass);
+  });
 }
 
 }  // namespace solkern::cuda

@@ -4,12 +4,9 @@
 #include "cuda/ptx/pair_arithmetic.cuh"
 #include "ops/gated_delta_rule/cuda/prepared_chunk.cuh"
 #include "ops/gated_delta_rule/cuda/state.cuh"
+#include "ops/gated_delta_rule/cuda/token_tile.cuh"
 
 namespace solkern::cuda {
-
-// 16 value columns down, and a chunk's tokens across.
-using TokenTile = Accumulator<kFragment, kChunk>;
-using ColumnValues = RowValues<kFragment>;  // One for each value column.
 
 // The products with q and k need operands of their type. bfloat16 has float32's range, but float16
 // does not, so there each value column of the state is held in units of a power of two. Before a

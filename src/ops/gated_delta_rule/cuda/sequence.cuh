@@ -8,6 +8,7 @@
 #include "cuda/tile/raw_elements.cuh"
 #include "cuda/tile/shared_tiles.cuh"
 #include "cuda/tile/state_tile.cuh"
+#include "cuda/tile/uniform.cuh"
 #include "ops/gated_delta_rule/cuda/kernels.h"
 
 namespace solkern::cuda {
@@ -15,10 +16,6 @@ namespace solkern::cuda {
 inline constexpr int kChunk = PreparedChunk::kTokens;
 inline constexpr int kBlocksInChunk = PreparedChunk::kBlocks;
 static_assert(kBlocksInChunk * kFragment == kChunk);
-
-// warp_index(), in a form that tells the compiler that all lanes agree on it. Branches on it then
-// need no code for divergence, and what follows from it can stay in uniform registers.
-SOLKERN_DEVICE int uniform_warp_index() { return __shfl_sync(kAllLanes, warp_index(), 0); }
 
 struct DeltaSequence : TokenRange {
   // A packed sequence's chunks start at (its first token / 64) + its number, which leaves each room

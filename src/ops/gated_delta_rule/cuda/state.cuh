@@ -4,40 +4,9 @@
 #include "cuda/ptx/approximate.cuh"
 #include "cuda/ptx/convert.cuh"
 #include "cuda/tile/decay.cuh"
-#include "ops/gated_delta_rule/cuda/sequence.cuh"
+#include "ops/gated_delta_rule/cuda/task.cuh"
 
 namespace solkern::cuda {
-
-// A warp's 16 value columns of one sequence and head. Columns never depend on one another.
-struct DeltaTask {
-  SOLKERN_DEVICE DeltaTask(const DeltaKernelParams& p, int columns_in_block, int fragment)
-      : head(blockIdx.x / p.column_groups % p.value_heads),
-        key_head(p.variant.key_head_of(head)),
-        first_column(blockIdx.x % p.column_groups * columns_in_block),
-        own_column(first_column + kFragment * fragment) {
-    const unsigned n = sequence_index(p);
-    slots = {p.pool, n};
-    sequence = DeltaSequence::read(p, n);
-    slots.settle(p.pool, n, sequence.length);
-  }
-
-  // It is worked out at each use, which spares the scans a register.
-  static SOLKERN_DEVICE unsigned sequence_index(const DeltaKernelParams& p) {
-    return opaque(blockIdx.x) / p.column_groups / p.value_heads;
-  }
-
-  // For a sequence that is padding or has a bad index.
-  SOLKERN_DEVICE void answer_without_state(const DeltaKernelParams& p) const {
-    fill_output(p.output, sequence, head, own_column, slots.filler());
-  }
-
-  unsigned head;
-  unsigned key_head;
-  int first_column;
-  int own_column;
-  DeltaSequence sequence;
-  SequenceSlots slots;
-};
 
 // This lane's columns of a row of q or k.
 template <DType kType, int kKeySize>
@@ -96,20 +65,34 @@ struct StepToken {
 template <int kKeySize>
 struct DeltaState : Accumulator<kFragment, kKeySize> {
   SOLKERN_DEVICE void load(const DeltaKernelParams& p, const DeltaTask& task) {
-    if (task.slots.reads(p.pool)) stored(p.initial_state, task.slots.source(), p, task).load(*this);
+    if (task.origin == DeltaTask::Origin::identity) {
+      const int diagonal = task.own_column - p.padded_value_size;
+      this->for_each([&](float& s, Place at) { s = at.column == at.row + diagonal ? 1 : 0; });
+    } else if (!task.starts_from_zero()) {
+      const bool is_callers = task.origin == DeltaTask::Origin::initial_state;
+      stored(p.initial_state, is_callers, task.source, p, task).load(*this);
+    }
+  }
+
+  // After the task's last token.
+  SOLKERN_DEVICE void store_last(const DeltaKernelParams& p, const DeltaTask& task) {
+    if (!task.ends_sequence) return;
+    const int64_t slot = p.finds_maps ? task.index : SequenceSlots::last(p.pool, task.index);
+    if (slot >= 0) stored(p.final_state, !p.finds_maps, slot, p, task).store(*this);
   }
 
   // Into the slot, unless that is negative. The rows are in these units.
   SOLKERN_DEVICE void store(const DeltaKernelParams& p, const DeltaTask& task, int64_t slot,
                             const RowValues<kFragment>& units = RowValues<kFragment>::all(1)) {
-    if (slot >= 0) stored(p.final_state, slot, p, task).store(*this, units);
+    if (slot >= 0) stored(p.final_state, true, slot, p, task).store(*this, units);
   }
 
   // After a chunk, if it is whole and a checkpoint is due.
   SOLKERN_DEVICE void store_checkpoint(const DeltaKernelParams& p, const DeltaTask& task, int chunk,
                                        const RowValues<kFragment>& units) {
     if (p.pool.most_checkpoints == 0 || task.sequence.tokens_in(chunk) < kChunk) return;
-    store(p, task, SequenceSlots::checkpoint(p.pool, task.sequence_index(p), chunk + 1), units);
+    const unsigned chunks = task.chunks_before + chunk + 1;
+    store(p, task, SequenceSlots::checkpoint(p.pool, task.index, chunks), units);
   }
 
   // S ← exp(g)·S;  u = β·(v − Sᵀk);  S ← S + k·uᵀ;  output = scale·Sᵀq, all in float32.
@@ -151,10 +134,16 @@ struct DeltaState : Accumulator<kFragment, kKeySize> {
     return RowValues<kFragment>::make([&](int slot) { return sum_over_lanes<1, 4>(sums[slot]); });
   }
 
-  static SOLKERN_DEVICE StoredState<kKeySize> stored(const View<4>& states, int64_t slot,
-                                                     const DeltaKernelParams& p,
+  // In the caller's states, or else in p.segment_states.
+  static SOLKERN_DEVICE StoredState<kKeySize> stored(const View<4>& callers, bool is_callers,
+                                                     int64_t slot, const DeltaKernelParams& p,
                                                      const DeltaTask& task) {
-    return {states, slot, task.head, opaque(task.own_column), p.value_size, p.key_size};
+    return {is_callers ? callers : p.segment_states,
+            slot,
+            task.head,
+            opaque(task.own_column),
+            is_callers ? p.value_size : p.segment_state_rows,
+            is_callers ? p.key_size : kKeySize};
   }
 };
 

@@ -17,8 +17,8 @@ template <DType kType, int kKeySize, bool kHasDrafts>
 __global__ void __launch_bounds__(kThreads, kHasDrafts ? 2 : 3)
     delta_step(const __grid_constant__ Params p) {
   follow_earlier_launch();
-  const DeltaTask task(p, kColumns, warp_index());
-  if (!task.slots.is_computed()) return task.answer_without_state(p);
+  const auto task = DeltaTask::of_sequence(p, blockIdx.x, kColumns, warp_index());
+  if (!task.is_computed) return task.answer_without_state(p);
   StepToken<kType, kKeySize> token(p, task, 0);  // Before the state, so both take one trip.
   DeltaState<kKeySize> state;
   state.load(p, task);
@@ -26,8 +26,7 @@ __global__ void __launch_bounds__(kThreads, kHasDrafts ? 2 : 3)
   for (;;) {
     if (token.exists) state.step(p, task, token);
     const int done = token.index + 1;
-    state.store(p, task,
-                task.slots.after(p.pool, task.sequence_index(p), done, task.sequence.length));
+    state.store(p, task, task.slots.after(p.pool, task.index, done, task.sequence.length));
     if (!kHasDrafts || done >= task.sequence.length) break;
     token = {p, task, done};
   }
@@ -37,7 +36,7 @@ void launch(LaunchPlan& plan, const Params& p) {
   for_type_and_depth(p.q.dtype, p.padded_key_size(), [&]<DType kType, int kKeySize>() {
     const auto function =
         p.tokens > 1 ? delta_step<kType, kKeySize, true> : delta_step<kType, kKeySize, false>;
-    plan.launch(Kernel<Params>{function, kThreads}, p.blocks_of(kColumns), p);
+    plan.launch(Kernel<Params>{function, kThreads}, p.tasks(), p);
   });
 }
 

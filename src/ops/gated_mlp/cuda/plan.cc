@@ -1,5 +1,6 @@
 // The gated product, and then the product with `down`, which is converted during the first. The
-// gate's and the up's own outputs are never stored. A float32 call ends with its guard.
+// gate's and the up's own outputs are never stored. A call whose float32 tensors were converted
+// ends with its guard.
 #include "cuda/gemm/linear.h"
 #include "cuda/runtime/staging.h"
 #include "ops/gated_mlp/cuda/guard.h"
@@ -14,7 +15,10 @@ using namespace cuda;
 void launch(LaunchPlan& plan, const GatedMlpParams& params) {
   if (params.tokens == 0) return;
   const GatedMlpArgs& args = params.args;
-  Conversion conversion(plan, args.x.dtype(), 0);
+  const DType dtype = args.x.dtype();
+  Conversion conversion(
+      plan, dtype, 0,
+      choose_float32_operands(plan, dtype, params.tokens, {&args.gate, &args.up, &args.down}));
   const Weights gate = conversion.add(args.gate);
   const Weights up = conversion.add(args.up);
   const Tensor matrix = staged_matrix(plan, args.x);

@@ -12,22 +12,16 @@
 
 #include "cuda/ptx/dependent_launch.cuh"
 #include "cuda/tile/carry.cuh"
-#include "cuda/tile/store.cuh"
 #include "ops/mla_decode/cuda/gather.cuh"
+#include "ops/mla_decode/cuda/results.cuh"
 #include "ops/mla_decode/cuda/softmax.cuh"
 
 namespace solkern::cuda::mla {
 
 inline constexpr int kOwnLatent = kLatentSize / kWarps;
 inline constexpr int kOwnRotary = kRotarySize / kWarps;
-using Heads = RowValues<kHeads>;
 using WarpCarry = Carry<kHeads, kOwnLatent>;
-
-// A block's normalised output, of which each warp has its own columns, and its LSEs in base 2.
-struct BlockResult {
-  Accumulator<kHeads, kOwnLatent> output;
-  Heads lse;
-};
+using BlockResult = WarpResult<kOwnLatent>;
 
 inline constexpr int kWideTeams = 2;
 inline constexpr int kWideBands = 2;  // Of a team.
@@ -58,9 +52,8 @@ class Attention {
       : p_(p), piece_(piece), first_head_(first_head) {
     for_bands([&](int band) {
       if (!piece.sequence.is_valid) softmax_[band].spoil();
-      // A head does not see the query tokens after its own.
-      const int token = (first_head + kHeads * band + softmax_[band].head()) / p.heads_in_token;
-      visible_tokens_[band] = piece.sequence.tokens - max(p.query_tokens - 1 - token, 0);
+      const int head = first_head + kHeads * band + softmax_[band].head();
+      visible_tokens_[band] = piece.sequence.tokens - hidden_tokens(p, head);
     });
   }
 
@@ -81,7 +74,8 @@ class Attention {
     std::array<BlockResult, kBands> results;
     for_bands([&](int band) {
       output_[band].scale_rows(of_own_heads(exchange(band).factors));
-      results[band] = {output_[band], of_own_heads(exchange(band).lses)};
+      results[band] = {output_[band], of_own_heads(exchange(band).lses), first_latent(),
+                       warp_in_team() == 0};
     });
     __syncthreads();
     return results;
@@ -120,13 +114,7 @@ class Attention {
     const int bands = kIsWide ? blockDim.x / kThreads * kBands : 1;
 #pragma unroll 1
     for (int band = 0; band < bands; ++band) {
-      const int head = first_head_ + band * kHeads;
-      const auto rows_of = [&](const View<3>& q) {
-        return GlobalRows{address_of<uint16_t>(q, piece_.item, head), q.strides[1],
-                          p_.heads - head};
-      };
-      shared().bands[band].queries.latent.template fetch<kThreads>(rows_of(p_.q_nope));
-      shared().bands[band].queries.rotary.template fetch<kThreads>(rows_of(p_.q_pe));
+      shared().bands[band].queries.fetch_queries(p_, piece_.item, first_head_ + band * kHeads);
     }
     commit_copies();
     // The gathers move up in their registers, so that the loop need not be unrolled.

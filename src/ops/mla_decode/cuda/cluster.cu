@@ -4,7 +4,7 @@
 // merges an eighth of the columns from all blocks, in the order of their ranks.
 #include "cuda/ptx/cluster.cuh"
 #include "cuda/runtime/occupancy.h"
-#include "ops/mla_decode/cuda/results.cuh"
+#include "ops/mla_decode/cuda/attend.cuh"
 
 namespace solkern::cuda::mla {
 namespace {
@@ -70,11 +70,10 @@ SOLKERN_DEVICE void attend_and_merge(const Params& p) {
   }
   synchronise_cluster();
 
-  FloatFragment merged;
-  const Heads lse = merge(results, rank, merged);
-  store_rows(narrow<kType>(merged), own_output_columns(p, item, first_head) + rank * kFragment,
-             p.results.output.strides[1], p.heads - first_head);
-  if (rank == 0) store_lse(p, lse, item, first_head);
+  WarpResult<kFragment> merged{.first_column = own.first_column + rank * kFragment,
+                               .writes_lse = own.writes_lse && rank == 0};
+  merged.lse = merge(results, rank, merged.output);
+  store_final<kType>(p, merged, item, first_head);
   synchronise_cluster();  // Others may still read this block's memory.
 }
 

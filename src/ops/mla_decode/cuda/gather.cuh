@@ -1,6 +1,7 @@
 // Brings a tile of tokens from the paged cache into shared memory.
 #pragma once
 
+#include "cuda/ptx/bulk_prefetch.cuh"
 #include "cuda/tile/float8.cuh"
 #include "cuda/tile/shared_tiles.cuh"
 #include "ops/mla_decode/cuda/page_table.cuh"
@@ -8,10 +9,20 @@
 namespace solkern::cuda::mla {
 
 // Queries and tokens alike, with the rotary part beside the latent one.
-template <int kRows>
+template <int kRows, template <int, int> class Tile = SwizzledTile>
 struct LatentRows {
-  SwizzledTile<kRows, kLatentSize> latent;
-  SwizzledTile<kRows, kRotarySize> rotary;
+  // Starts the copies, in the block's first kThreads threads. Heads past the last become 0.
+  SOLKERN_DEVICE void fetch_queries(const Params& p, int item, int first_head) {
+    const auto rows_of = [&](const View<3>& q) {
+      return GlobalRows{address_of<uint16_t>(q, item, first_head), q.strides[1],
+                        p.heads - first_head};
+    };
+    latent.template fetch<kThreads>(rows_of(p.q_nope));
+    rotary.template fetch<kThreads>(rows_of(p.q_pe));
+  }
+
+  Tile<kRows, kLatentSize> latent;
+  Tile<kRows, kRotarySize> rotary;
 };
 
 // Eight threads copy each token. Looking up its page is a step of its own, so that the index can be
@@ -19,8 +30,10 @@ struct LatentRows {
 //
 // A thread copies 16 e4m3 numbers to the place of one of the two vectors that they will fill, and
 // widens them there when they have come. No other thread is involved, so that needs no barrier.
-template <int kTokens>
+template <int kTokens, template <int, int> class Tile = SwizzledTile>
 class Gather {
+  using Rows = LatentRows<kTokens, Tile>;
+
  public:
   Gather() = default;
 
@@ -37,10 +50,24 @@ class Gather {
     }
   }
 
+  // Starts to bring the tokens into L2, from sm_90 on. Of each token's threads, the first takes the
+  // latent part and the second the rotary one.
+  SOLKERN_DEVICE void prefetch(const Params& p) const {
+    if (own_column() > kVector) return;
+    const bool is_latent = own_column() == 0;
+    const int size = is_float8(p) ? 1 : 2;
+    SOLKERN_UNROLL
+    for (const Row& row : rows_) {
+      if (row.slot == kAbsent || !is_fast_page(p, row.page)) continue;
+      prefetch_bytes(own_bytes(is_latent ? p.ckv_cache : p.kpe_cache, row, size) - 2 * own_column(),
+                     size * (is_latent ? p.latent_size : p.rotary_size));
+    }
+  }
+
   // Tokens past the sequence's end become 0, and those of a page that does not exist NaN.
-  SOLKERN_DEVICE void start(const Params& p, LatentRows<kTokens>& tile) const {
+  SOLKERN_DEVICE void start(const Params& p, Rows& tile) const {
     bool is_fast = true;
-    for (const Row& row : rows_) is_fast &= row.page.high == 0 && row.page.low < p.fast_pages;
+    for (const Row& row : rows_) is_fast &= is_fast_page(p, row.page);
     if (is_fast && !is_float8(p)) {
       SOLKERN_UNROLL
       for (int i = 0; i < kEach; ++i) {
@@ -51,7 +78,9 @@ class Gather {
     }
 #pragma unroll 1
     for (int i = 0; i < kEach; ++i) {
-      const Row row = i == 0 ? rows_[0] : rows_[kEach - 1];
+      Row row = rows_[0];
+      SOLKERN_UNROLL
+      for (int later = 1; later < kEach; ++later) row = i == later ? rows_[later] : row;
       if (is_fast) {
         copy_float8_vectors(p, row, tile, i * kAtOnce);
       } else {
@@ -62,7 +91,7 @@ class Gather {
 
   // Call it when this thread's copies into the tile have landed.
   template <DType kType>
-  static SOLKERN_DEVICE void finish(const Params& p, LatentRows<kTokens>& tile) {
+  static SOLKERN_DEVICE void finish(const Params& p, Rows& tile) {
     if (!is_float8(p)) return;
 #pragma unroll 1
     for (int first_row = 0; first_row < kTokens; first_row += kAtOnce) {
@@ -83,7 +112,6 @@ class Gather {
  private:
   static constexpr int kAtOnce = kThreads / 8;
   static constexpr int kEach = kTokens / kAtOnce;
-  static_assert(kEach <= 2);
   static constexpr int kPanel = 8 * kVector;
   static constexpr int kAbsent = -1;
 
@@ -97,9 +125,6 @@ class Gather {
   static SOLKERN_DEVICE int own_row() { return own_thread() / 8; }
   static SOLKERN_DEVICE int own_column() { return own_thread() % 8 * kVector; }
 
-  static SOLKERN_DEVICE bool is_float8(const Params& p) {
-    return p.ckv_cache.dtype == DType::float8_e4m3fn;
-  }
   static SOLKERN_DEVICE uint4& vector_at(uint32_t address) {
     return *static_cast<uint4*>(__cvta_shared_to_generic(address));
   }
@@ -135,16 +160,15 @@ class Gather {
     return column < kLatentSize || !float8_place_is_odd();
   }
   // The rotary part lies where one more panel of the latent part would.
-  static SOLKERN_DEVICE uint32_t float8_place(LatentRows<kTokens>& tile, int first_row,
-                                              int column) {
+  static SOLKERN_DEVICE uint32_t float8_place(Rows& tile, int first_row, int column) {
     const int odd = float8_place_is_odd() ? 1 : 0;
     return tile.latent.address(first_row, column, own_row(),
                                2 * own_column() % kPanel + odd * kVector) +
            odd * sizeof(tile.rotary);
   }
 
-  static SOLKERN_DEVICE void copy_float8_vectors(const Params& p, const Row row,
-                                                 LatentRows<kTokens>& tile, int first_row) {
+  static SOLKERN_DEVICE void copy_float8_vectors(const Params& p, const Row row, Rows& tile,
+                                                 int first_row) {
     const bool reads = row.slot != kAbsent;
     const char* latent = own_bytes(p.ckv_cache, row, 1);
     SOLKERN_UNROLL
@@ -158,8 +182,8 @@ class Gather {
   }
 
   // For any strides and any page. It is rare, so it is written to be short.
-  static SOLKERN_DEVICE void copy_elements(const Params& p, const Row row,
-                                           LatentRows<kTokens>& tile, int first_row) {
+  static SOLKERN_DEVICE void copy_elements(const Params& p, const Row row, Rows& tile,
+                                           int first_row) {
     const int64_t page = row.page.value();
     const bool has_page = page >= 0 && page < p.pages;
     const int size = is_float8(p) ? 1 : 2;

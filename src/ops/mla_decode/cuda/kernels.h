@@ -72,11 +72,18 @@ struct Params {
   void* carries = nullptr;  // For each warp, the sums over its earlier segments of tokens.
 };
 
-inline KernelSet<Params> kernels("mla_merge");
+constexpr bool is_float8(const Params& p) { return p.ckv_cache.dtype == DType::float8_e4m3fn; }
+
+// An exported solution lacks the last kernel, but its tuning table may name it.
+inline KernelSet<Params> kernels("mla_merge", Bits::may_differ,
+                                 {"launch", "cluster", "warpgroups"});
 
 // The kernels' costs are guesses in microseconds, as if one sequence had all the tokens.
 inline constexpr double kCostOfTile = 0.6;  // For one block and 32 tokens.
 inline constexpr double kCostOfMerge = 2.5;
+
+// Sets `parts`, and takes the workspace that the merge reads.
+void divide_into_parts(LaunchPlan& plan, Params& params, int64_t parts, bool has_spans = true);
 
 // Joins the partial results. Part i leaves its result in slot i, and without `spans` they all
 // belong to the one sequence. With `spans`, part i may also start a sequence that later parts

@@ -43,6 +43,15 @@ struct RawSequence {
   RawIndex length;
 };
 
+SOLKERN_DEVICE bool is_fast_page(const Params& p, const RawIndex& page) {
+  return page.high == 0 && page.low < p.fast_pages;
+}
+
+// A head does not see the query tokens after its own, which are the last of its sequence.
+SOLKERN_DEVICE int hidden_tokens(const Params& p, int head) {
+  return max(p.query_tokens - 1 - head / p.heads_in_token, 0);
+}
+
 // Between them the blocks bring the start of kv_indices into L2, while they wait for kv_indptr.
 SOLKERN_DEVICE void prefetch_page_table(const Params& p) {
   constexpr int kEntriesInLine = 16;

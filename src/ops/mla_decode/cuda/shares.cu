@@ -1,6 +1,6 @@
 // For any batch: each block attends to an equal share of all sequences' tokens, and a merge joins
 // the sequences that several blocks shared. attend.cuh has the formula and a block's work.
-#include "ops/mla_decode/cuda/results.cuh"
+#include "ops/mla_decode/cuda/attend.cuh"
 #include "ops/mla_decode/cuda/shares.cuh"
 
 namespace solkern::cuda::mla {
@@ -26,10 +26,8 @@ struct WarpNotes {
   Progress progress;
   int part;
   int first_head;
-  int item;
-  int slot;  // For the piece's partial result, or kNoSlot if it is a whole sequence.
+  Destination destination;
 };
-constexpr int kNoSlot = -1;
 
 // The warps' notes follow the teams that the block has.
 template <DType kType, size_t kTile>
@@ -55,22 +53,15 @@ __global__ void __launch_bounds__((kTile == kWideTile ? kWideTeams : 1) * kThrea
   if (lane_index() == 0) notes.part = part, notes.first_head = first_head;
   Share<kTiles[kTile].tokens> share(p, part);
   share.for_each_piece(notes.progress, [&](const Piece& piece, int parts) {
-    if (lane_index() == 0) {
-      const bool is_first = piece.first_tile == 0;
-      if (is_first && notes.first_head == 0 && warp_index() == 0)
-        p.spans[piece.item] = {notes.part, parts};
-      notes.item = piece.item;
-      notes.slot = !is_first ? notes.part : parts > 1 ? notes.part + p.parts.value() : kNoSlot;
+    if (is_first_lane()) {
+      notes.destination =
+          destination_of(p, piece, notes.part, parts, notes.first_head == 0 && warp_index() == 0);
     }
     // Its barriers make the notes visible to the other lanes.
     const auto results = TiledAttention<kType, kTile>(p, piece, notes.first_head).attend();
     SOLKERN_UNROLL
     for (int band = 0; band < kBands; ++band) {
-      if (notes.slot == kNoSlot) {
-        store_final<kType>(p, results[band], notes.item, notes.first_head + kHeads * band);
-      } else {
-        store_partial(p, results[band], notes.slot, notes.first_head + kHeads * band);
-      }
+      notes.destination.store<kType>(p, results[band], notes.first_head + kHeads * band);
     }
   });
 }
@@ -184,13 +175,7 @@ void launch(LaunchPlan& plan, const Params& given) {
   const bool is_one_sequence = params.batch == 1 && tile == kUsualTile;
   const int64_t parts = merges ? std::min(room, is_one_sequence ? units : units + 1) : 1;
 
-  params.parts = Divisor(parts);
-  if (!is_one_sequence) params.spans = plan.take<Span>(params.batch);
-  if (parts > 1) {
-    const int64_t slots = is_one_sequence ? parts : 2 * parts;
-    params.partial = {plan.take<float>(params.heads * slots, kLatentSize),
-                      plan.take<float>(params.heads * slots), static_cast<int>(slots)};
-  }
+  divide_into_parts(plan, params, parts, !is_one_sequence);
   if (params.most_tokens() > kKeysInSegment) {
     params.carries = plan.take<WarpCarry>(parts * groups,
                                           (wide_teams > 0 ? kWideTeams * kWideBands : 1) * kWarps);

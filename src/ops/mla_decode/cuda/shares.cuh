@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ops/mla_decode/cuda/page_table.cuh"
+#include "ops/mla_decode/cuda/results.cuh"
 
 namespace solkern::cuda::mla {
 
@@ -14,6 +15,18 @@ struct alignas(16) Progress {
   unsigned share_size;  // In units. It is capped, but above what any one sequence has.
   int item;
 };
+
+// Unlike lane_index(), it holds no register from one piece to the next.
+SOLKERN_DEVICE bool is_first_lane() { return opaque(thread_index()) % kWarpSize == 0; }
+
+// `parts` is as Share gives it. The first part of a sequence tells the merge about the others, in
+// the one thread that `writes_span`.
+SOLKERN_DEVICE Destination destination_of(const Params& p, const Piece& piece, int part, int parts,
+                                          bool writes_span) {
+  if (piece.first_tile > 0) return {piece.item, part};
+  if (writes_span) p.spans[piece.item] = {part, parts};
+  return {piece.item, parts > 1 ? part + p.parts.value() : Destination::kWhole};
+}
 
 template <int kTokens>
 class Share {
@@ -36,7 +49,7 @@ class Share {
       const auto units = static_cast<int>(min(at_.units_left, int64_t{1 + tiles - passed_}));
       const Piece piece{at_.item, sequence, max(passed_ - 1, 0), passed_ + units - 1};
       __syncwarp();
-      if (lane_index() == 0) saved = {at_.units_left - units, at_.share_size, at_.item + 1};
+      if (is_first_lane()) saved = {at_.units_left - units, at_.share_size, at_.item + 1};
       // A share that has only a sequence's start leaves all of it to the next ones.
       if (tiles == 0 || piece.end_tile > 0) visit(piece, 1 + shares_for(tiles - piece.end_tile));
       __syncwarp();

@@ -16,6 +16,18 @@ struct Chunk {
   int64_t start;
   int length;   // 0 after the last.
   bool resets;  // The state is zero at its start.
+};
+
+// A chunk's dt, loaded but not yet converted.
+struct RawSteps {
+  SOLKERN_DEVICE RawSteps(const SsdScanCall& p, int64_t item, const Chunk& chunk, unsigned head) {
+    SOLKERN_UNROLL
+    for (int i = 0; i < kTokensInLane; ++i) {
+      const int token = kWarpSize * i + lane_index();
+      dt[i] = RawFloat::load_if(token < chunk.length, p.dt, item, chunk.start + token, head);
+    }
+  }
+
   RawFloat dt[kTokensInLane];
 };
 
@@ -23,8 +35,8 @@ struct Chunk {
 // seq_idx is read one chunk ahead of its use.
 class ChunkCutter {
  public:
-  SOLKERN_DEVICE ChunkCutter(const SsdScanCall& p, const TokenRange& tokens, unsigned head)
-      : p_(p), item_(tokens.item), start_(tokens.start), end_(tokens.end()), head_(head) {
+  SOLKERN_DEVICE ChunkCutter(const SsdScanCall& p, const TokenRange& tokens)
+      : p_(p), item_(tokens.item), start_(tokens.start), end_(tokens.end()) {
     load_parts();
     part_ = __shfl_sync(kAllLanes, parts_[0].value(), 0);
   }
@@ -44,12 +56,6 @@ class ChunkCutter {
     }
     start_ += chunk.length;
     if (p_.seq_idx.data != nullptr) load_parts();
-    SOLKERN_UNROLL
-    for (int i = 0; i < kTokensInLane; ++i) {
-      const int token = kWarpSize * i + lane_index();
-      chunk.dt[i] =
-          RawFloat::load_if(token < chunk.length, p_.dt, item_, chunk.start + token, head_);
-    }
     return chunk;
   }
 
@@ -71,22 +77,22 @@ class ChunkCutter {
   int64_t item_;
   int64_t start_;  // Of the next chunk.
   int64_t end_;
-  unsigned head_;
   RawIndex parts_[kTokensInLane];  // seq_idx, from start_ on.
   int64_t part_;                   // seq_idx in the chunk before.
 };
 
 // In shared memory. One warp fills them. Tokens past the chunk's length have a dt of 0.
 struct ChunkFactors {
-  SOLKERN_DEVICE void fill(const SsdScanCall& p, const Chunk& chunk, float a, float dt_bias) {
+  SOLKERN_DEVICE void fill(const SsdScanCall& p, const RawSteps& raw, int length, float a,
+                           float dt_bias) {
     float steps[kTokensInLane];
     float log_decays[kTokensInLane];
     SOLKERN_UNROLL
     for (int i = 0; i < kTokensInLane; ++i) {
-      float step = chunk.dt[i].value() + dt_bias;
+      float step = raw.dt[i].value() + dt_bias;
       if (p.dt_softplus) step = softplus(step);
       step = step < p.dt_min ? p.dt_min : step > p.dt_max ? p.dt_max : step;
-      const bool is_token = kWarpSize * i + lane_index() < chunk.length;
+      const bool is_token = kWarpSize * i + lane_index() < length;
       steps[i] = is_token ? step : 0;
       log_decays[i] = is_token ? step * a : 0;
     }
@@ -100,6 +106,10 @@ struct ChunkFactors {
       to_state[token] = steps[i] * decay.at[kChunk - 1].since(decay.at[token]);
     }
     __syncwarp();
+  }
+
+  SOLKERN_DEVICE float log_decay() const {
+    return decay.at[kChunk - 1].coarse + decay.at[kChunk - 1].fine;
   }
 
   ChunkDecay<kChunk> decay;

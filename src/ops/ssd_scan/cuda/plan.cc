@@ -13,7 +13,7 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
   constexpr int64_t kColumns = SsdScanCall::kColumns;
   const SsdScanArgs& args = params.args;
   const int64_t state_size = round_up(params.state_size, 64);
-  const int64_t column_groups = ceil_div(params.head_size, kColumns);
+  const int64_t panels_in_head = ceil_div(params.head_size, kColumns);
   const StagedOutput output(plan, args.output, args.x.dtype(), kColumns);
   ssd_scan_kernels.launch(plan, {.x = staged(plan, args.x, kColumns),
                                  .z = staged(plan, args.z, kColumns),
@@ -29,11 +29,12 @@ void launch(LaunchPlan& plan, const SsdScanParams& params) {
                                  .initial_state = args.initial_state,
                                  .final_state = args.final_state,
                                  .pool = PoolViews(params.pool),
-                                 .blocks = params.sequences.count * params.heads * column_groups,
+                                 .batch = args.x.shape()[0],
+                                 .sequences = params.sequences.count,
                                  .tokens = params.sequences.tokens,
                                  .heads = Divisor(params.heads),
                                  .heads_in_group = Divisor(params.heads / params.groups),
-                                 .column_groups = Divisor(column_groups),
+                                 .panels_in_head = Divisor(panels_in_head),
                                  .head_size = static_cast<int>(params.head_size),
                                  .state_size = static_cast<int>(params.state_size),
                                  .dt_min = args.dt_min,

@@ -2,9 +2,10 @@
 //   Yᵀ = h·Cᵀ·diag(decay since the start) + d∘Xᵀ + Xᵀ·((C·Bᵀ ∘ D)·diag(dt))ᵀ
 //   h ← (the chunk's decay)·h + Xᵀ·diag(dt ∘ decay until the end)·B
 //
-// A block walks one sequence with 64 columns of one head, while the next chunk's B, C and X arrive
-// in shared memory. Its warps share the forming of the scores, which pass through shared memory
-// too. Each warp keeps 16 rows of h in registers, so that h is a left operand.
+// A block walks one segment of a sequence with 64 columns of one head, while the next chunk's B, C
+// and X arrive in shared memory. Its warps share the forming of the scores, which pass through
+// shared memory too. Each warp keeps 16 rows of h in registers, so that h is a left operand. To sum
+// a segment up, a block follows only the second line.
 //
 // Three operands are made here: h, the scores and the weighted X. In float16, each row of them is
 // scaled by a power of two for its product, so only the outputs have to fit float16.
@@ -15,6 +16,7 @@
 #include "cuda/tile/shared_tiles.cuh"
 #include "cuda/tile/store.cuh"
 #include "ops/ssd_scan/cuda/chunks.cuh"
+#include "ops/ssd_scan/cuda/task.cuh"
 
 namespace solkern::cuda::scan {
 namespace {
@@ -25,7 +27,7 @@ constexpr int kLowerBlocks = lower_block(kBands, 0);
 constexpr int kWarps = kColumns / kFragment;
 constexpr int kThreads = kWarps * kWarpSize;
 
-template <DType kType, int kStateSize>
+template <DType kType, int kStateSize, Pass kPass>
 class Scan {
  public:
   struct Stage {
@@ -40,53 +42,66 @@ class Scan {
     // Each warp works these out for itself, which takes less time than a barrier would.
     ChunkFactors factors[kWarps];
     alignas(16) float inverse_scales[kLowerBlocks][kFragment];  // Of the scores' rows, in float16.
+    Task task;  // For where states go. Registers have no room to keep that.
   };
 
-  SOLKERN_DEVICE explicit Scan(const SsdScanCall& p) : p_(p), sequence_(blockIdx.x) {
-    first_column_ = kColumns * p.column_groups.take_remainder(sequence_);
-    head_ = p.heads.take_remainder(sequence_);
-    slots_ = {p.pool, sequence_};
-    tokens_ = TokenRange::of_sequence(p.cu_seqlens, p.tokens, sequence_);
-    slots_.settle(p.pool, sequence_, tokens_.length);
+  SOLKERN_DEVICE explicit Scan(const SsdScanCall& p) : p_(p) {
+    unsigned index = blockIdx.x;
+    first_column_ = kColumns * p.panels_in_head.take_remainder(index);
+    head_ = p.heads.take_remainder(index);
+    task_ = Task::find<kPass>(p, index);
   }
 
   SOLKERN_DEVICE void run() {
-    if (!slots_.is_computed())
-      return fill_output(p_.output, tokens_, head_, own_column(), slots_.filler());
-    ChunkCutter chunks(p_, tokens_, head_);
+    if (!task_.is_computed) return task_.fill_output(p_, head_, own_column());
+    if (thread_index() == 0) shared().task = task_;
+    __syncthreads();
+    ChunkCutter chunks(p_, task_.tokens);
     Chunk chunk = chunks.next();
+    RawSteps steps(p_, task_.tokens.item, chunk, head_);
     fetch(chunk, shared().stages[0]);
     const RawFloat raw_a = RawFloat::load(p_.a, head_);
     const RawFloat raw_bias = RawFloat::load_if(p_.dt_bias.data != nullptr, p_.dt_bias, head_);
-    const RawFloat raw_d[] = {load_d(0), load_d(1)};
-    if (slots_.reads(p_.pool)) stored(p_.initial_state, slots_.source()).load(state_);
+    const RawFloat raw_d[] = {load_d(p_, head_, own_column(), 0),
+                              load_d(p_, head_, own_column(), 1)};
+    if (task_.source >= 0) stored(task_.sources(p_), task_.source).load(state_);
     const float a = raw_a.value();
     const float dt_bias = raw_bias.value();
     const RowValues<kFragment> d = {{raw_d[0].value(), raw_d[1].value()}};
 
+    float log_decay = 0;
     for (int stage = 0; chunk.length > 0; stage ^= 1) {
       wait_for_copies<0>();
       __syncthreads();
-      fetch_z(chunk);
-      factors().fill(p_, chunk, a, dt_bias);
+      if constexpr (kHasOutputs) fetch_z(chunk);
+      factors().fill(p_, steps, chunk.length, a, dt_bias);
       const Chunk next = chunks.next();
+      steps = RawSteps(p_, task_.tokens.item, next, head_);
       fetch(next, shared().stages[stage ^ 1]);
       const Stage& tiles = shared().stages[stage];
-      if (chunk.resets) state_ = {};
-      form_scores(tiles);
-      Y y = output_of_state(tiles);
-      wait_for_copies<1>();  // For z.
-      __syncthreads();
-      add_chunk(y, d, load_x(tiles));
-      gate_and_store(y, chunk);
+      if constexpr (kHasOutputs) {
+        if (chunk.resets) state_ = {};
+        form_scores(tiles);
+        Y y = output_of_state(tiles);
+        wait_for_copies<1>();  // For z.
+        __syncthreads();
+        add_chunk(y, d, load_x(tiles));
+        gate_and_store(y, chunk);
+      }
       update_state(load_x(tiles), tiles);
-      if (p_.pool.most_checkpoints > 0 && chunk.length == kChunk) {
-        const auto chunks_done = static_cast<unsigned>((next.start - tokens_.start) / kChunk);
-        store_state(SequenceSlots::checkpoint(p_.pool, sequence_, chunks_done));
+      log_decay += factors().log_decay();
+      if (kHasOutputs && chunk.length == kChunk) {
+        store_state(shared().task.checkpoint(p_, next.start));
       }
       chunk = next;
     }
-    store_state(SequenceSlots::last(p_.pool, sequence_));
+    if constexpr (kHasOutputs) {
+      store_state(shared().task.final_slot(p_));
+    } else {
+      stored(p_.split.states, task_.place).store(state_);
+      if (first_column_ == 0 && thread_index() == 0)
+        log_decay_of(p_, task_.place, head_) = log_decay;
+    }
   }
 
  private:
@@ -94,15 +109,11 @@ class Scan {
   using X = Operand<kFragment, kChunk>;
   using Y = Accumulator<kFragment, kChunk>;
   using Range = RowRange<kType>;
+  static constexpr bool kHasOutputs = kPass == Pass::outputs;
 
   static SOLKERN_DEVICE Shared& shared() { return shared_memory<Shared>(); }
   static SOLKERN_DEVICE ChunkFactors& factors() { return shared().factors[warp_index()]; }
   SOLKERN_DEVICE int own_column() const { return first_column_ + kFragment * warp_index(); }
-
-  SOLKERN_DEVICE RawFloat load_d(int slot) const {
-    const int column = own_column() + RowValues<kFragment>::row(slot);
-    return RawFloat::load_if(p_.d.data != nullptr && column < p_.head_size, p_.d, head_, column);
-  }
 
   SOLKERN_DEVICE StoredState<kStateSize> stored(const View<4>& states, int64_t slot) const {
     return {states, slot, head_, opaque(own_column()), p_.head_size, p_.state_size};
@@ -114,15 +125,15 @@ class Scan {
 
   SOLKERN_DEVICE GlobalRows rows_of(const View<4>& view, const Chunk& chunk, unsigned index,
                                     int column) const {
-    return {address_of<uint16_t>(view, tokens_.item, chunk.start, index) + column, view.strides[1],
-            chunk.length};
+    return {address_of<uint16_t>(view, task_.tokens.item, chunk.start, index) + column,
+            view.strides[1], chunk.length};
   }
 
   SOLKERN_DEVICE void fetch(const Chunk& chunk, Stage& to) const {
     if (chunk.length > 0) {
       const unsigned group = head_ / p_.heads_in_group;
       to.b.template fetch<kThreads>(rows_of(p_.b, chunk, group, 0));
-      to.c.template fetch<kThreads>(rows_of(p_.c, chunk, group, 0));
+      if constexpr (kHasOutputs) to.c.template fetch<kThreads>(rows_of(p_.c, chunk, group, 0));
       to.x.template fetch<kThreads>(rows_of(p_.x, chunk, head_, first_column_));
     }
     commit_copies();
@@ -196,7 +207,7 @@ class Scan {
 
   SOLKERN_DEVICE void gate_and_store(const Y& y, const Chunk& chunk) const {
     uint16_t* rows =
-        address_of<uint16_t>(p_.output, tokens_.item, chunk.start, head_) + own_column();
+        address_of<uint16_t>(p_.output, task_.tokens.item, chunk.start, head_) + own_column();
     const int64_t stride = p_.output.strides[1];
     SOLKERN_UNROLL
     for (int token = 0; token < kChunk; token += kFragment) {
@@ -244,27 +255,38 @@ class Scan {
   }
 
   const SsdScanCall& p_;
-  unsigned sequence_;
   unsigned head_;
   int first_column_;
-  TokenRange tokens_;
-  SequenceSlots slots_;
+  Task task_;
   Accumulator<kFragment, kStateSize> state_;
 };
 
-template <DType kType, int kStateSize>
+template <DType kType, int kStateSize, Pass kPass>
 __global__ void __launch_bounds__(kThreads, 1) ssd_scan(const __grid_constant__ SsdScanCall p) {
   follow_earlier_launch();
-  Scan<kType, kStateSize>(p).run();
+  Scan<kType, kStateSize, kPass>(p).run();
 }
 
-void launch(LaunchPlan& plan, const SsdScanCall& call) {
-  const Kernel<SsdScanCall> kernel = for_type_and_depth(
-      call.x.dtype, round_up(call.state_size, 64), []<DType kType, int kStateSize>() {
-        return Kernel<SsdScanCall>{ssd_scan<kType, kStateSize>, kThreads,
-                                   sizeof(typename Scan<kType, kStateSize>::Shared)};
+template <Pass kPass>
+Kernel<SsdScanCall> kernel_for(const SsdScanCall& call) {
+  return for_type_and_depth(
+      call.x.dtype, call.padded_state_size(), []<DType kType, int kStateSize>() {
+        return Kernel<SsdScanCall>{ssd_scan<kType, kStateSize, kPass>, kThreads,
+                                   sizeof(typename Scan<kType, kStateSize, kPass>::Shared)};
       });
-  plan.launch(kernel, call.blocks, call);
+}
+
+void launch(LaunchPlan& plan, const SsdScanCall& whole) {
+  constexpr int64_t kBlocksThatRegistersHold = 2;
+  const Kernel<SsdScanCall> kernel = kernel_for<Pass::outputs>(whole);
+  const int64_t resident =
+      std::min(plan.device().blocks_that_fit(kernel.shared_bytes), kBlocksThatRegistersHold);
+  SsdScanCall call = whole;
+  call.split = plan_split(plan, call, plan.device().multiprocessors * resident / call.panels());
+  const Segmentation& segments = call.split.segmentation;
+  plan.launch(kernel_for<Pass::summaries>(call), segments.places * call.panels(), call);
+  chain_segments(plan, call);
+  plan.launch(kernel, segments.numbers * call.panels(), call);
 }
 
 // The cost is the multiplications that a block does for each token.
