@@ -46,6 +46,8 @@ Array feed_forward(const Array& x, const Linear& gate, const Linear& up, const L
   return linear(hidden, down);
 }
 
+Array linear(const LinearArgs& args) { return linear(read_all(args.x), args.layer); }
+
 Array gated_mlp(const GatedMlpArgs& args, std::span<const int64_t> rows) {
   return feed_forward(read_rows(args.x, rows), args.gate, args.up, args.down, args.activation);
 }

@@ -28,6 +28,9 @@ struct AttentionResult {
 AttentionResult mla_decode(const MlaDecodeArgs& args);
 AttentionResult merge_attention(const MergeAttentionArgs& args);
 
+Array linear(const LinearArgs& args);
+Array gated_experts(const GatedExpertsArgs& args);
+
 // These two compute the given rows of the output, which are in rising order.
 Array gated_mlp(const GatedMlpArgs& args, std::span<const int64_t> rows);
 Array transformer_block(const TransformerBlockArgs& args, std::span<const int64_t> rows);

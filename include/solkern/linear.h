@@ -41,4 +41,16 @@ struct Linear {
   Tensor bias{};                                // Optional [out], any floating-point dtype
 };
 
+// output = x·weightᵀ + bias. On the CPU, a float32 x may also meet a plain 16-bit weight.
+struct LinearArgs {
+  Tensor x{};  // [..., in], any floating-point dtype
+  Linear layer{};
+  std::optional<Precision> precision{};
+
+  MutableTensor output{};  // [..., out], with the dtype of x
+};
+
+SOLKERN_API void linear(Context& context, const LinearArgs& args, Workspace workspace = {});
+SOLKERN_API size_t linear_workspace_size(const Context& context, const LinearArgs& args);
+
 }  // namespace solkern

@@ -4,6 +4,7 @@
 #include "solkern/context.h"
 #include "solkern/error.h"
 #include "solkern/gated_delta_rule.h"
+#include "solkern/gated_experts.h"
 #include "solkern/gated_mlp.h"
 #include "solkern/linear.h"
 #include "solkern/mla_decode.h"

@@ -15,7 +15,8 @@ struct LayerNorm {
   Tensor bias{};    // Optional [width], any floating-point dtype
 };
 
-// out(softmax(query·keyᵀ / sqrt(head size) + key_mask)·value), for head sizes up to 128.
+// out(softmax(query·keyᵀ / sqrt(head size) + key_mask)·value), for head sizes up to 256, or on
+// CUDA up to 128.
 struct Attention {
   int64_t heads = 0;
   Linear query{};  // [heads · head size, width]

@@ -5,7 +5,7 @@ namespace solkern::cpu::HWY_NAMESPACE {
 
 Activations::Activations(Arena& arena, Arithmetic arithmetic, int64_t max_rows, int64_t max_width)
     : arithmetic_(arithmetic), floats_(arena, max_rows, max_width) {
-  const int64_t rows = round_up(max_rows, kBandRows);
+  const int64_t rows = ceil_div(max_rows, kBandRows) * kSlotsInBlock;
   const int64_t blocks = ceil_div(max_width, block_depth(arithmetic));
   words_ = arena.take<Word>(rows, blocks * kBlockWords);
   statistics_ = arena.take<BlockStatistics>(rows, blocks);

@@ -45,14 +45,21 @@ class Activations {
   float* row(int64_t index) const { return floats_.row(index); }
   // The later rows of the same band follow in memory.
   Word* words(int64_t row, int64_t block) const { return words_ + slot(row, block) * kBlockWords; }
+  // How far a word of a row lies from the row's first.
+  static constexpr int64_t word_in_row(uint64_t word) {
+    return static_cast<int64_t>(word + word / kBlockWords * kBlockWords * (kSlotsInBlock - 1));
+  }
   // For int16 only.
   BlockStatistics* statistics(int64_t row, int64_t block) const {
     return statistics_ + slot(row, block);
   }
 
  private:
+  // One more keeps a row's blocks out of each other's cache sets.
+  static constexpr int64_t kSlotsInBlock = kBandRows + 1;
+
   int64_t slot(int64_t row, int64_t block) const {
-    return (row / kBandRows * blocks_ + block) * kBandRows + row % kBandRows;
+    return (row / kBandRows * blocks_ + block) * kSlotsInBlock + row % kBandRows;
   }
 
   Arithmetic arithmetic_;

@@ -2,6 +2,8 @@
 // ones, and the decay between them.
 #pragma once
 
+#include <numeric>
+
 #include "cpu/convert.h"
 #include "cpu/math.h"
 #include "cpu/tile.h"
@@ -11,8 +13,22 @@ namespace solkern::cpu::HWY_NAMESPACE {
 
 // Triangles are cut into strips of this many columns. Each starts on the diagonal.
 inline constexpr int64_t kStrip = 2 * kLanes;
-// The rows of a tile over a triangle. Taller ones would spend more work above the diagonal.
+// The fewest rows of a tile. Arrays that tiles cover have a multiple of it.
 inline constexpr int kCausalRows = 4;
+// Where later tokens are fetched to. L2 is faster on Zen 3, and L1 on Zen 5.
+inline constexpr Cache kLaterRows = kLanes == 16 ? Cache::l1 : Cache::l2;
+
+// Calls visit.template operator()<rows>(first row) for tiles that cover round_up(count, 4) rows.
+// With 16 registers, four rows have too few sums to hide the latency of a multiply-add.
+template <class Visitor>
+HWY_INLINE void for_each_row_tile(int64_t count, Visitor visit) {
+  int64_t row = 0;
+  if constexpr (kRegisters == 16) {
+    const int64_t tall = count - count % std::lcm(kTileRows, kCausalRows);
+    for (; row < tall; row += kTileRows) visit.template operator()<kTileRows>(row);
+  }
+  for (; row < count; row += kCausalRows) visit.template operator()<kCausalRows>(row);
+}
 
 // gram[i][j] = left[i] · right[j] for j ≤ i, and 0 in the rest of each strip. `right` is
 // transposed, [words][stride]. Both need room for padded(length) tokens.
@@ -39,11 +55,11 @@ void lower_gram(LeftRows left, const Word* right, int64_t words, int64_t length,
 // Adds left · right to a tile whose first row is token `first`, summing for each row over the
 // tokens from `first` to its own. Later tokens are left out and not multiplied by zero, which would
 // carry their NaN or infinity back to earlier rows. Both operands begin at token 0.
-template <class Format>
-HWY_INLINE void add_diagonal_block(Tile<kCausalRows>& tile, LeftRows left, RightRows right,
+template <class Format, int kRows>
+HWY_INLINE void add_diagonal_block(Tile<kRows>& tile, LeftRows left, RightRows right,
                                    int64_t first) {
   SOLKERN_UNROLL
-  for (int token = 0; token < kCausalRows; token += Format::kDepth) {
+  for (int token = 0; token < kRows; token += Format::kDepth) {
     const int64_t word = (first + token) / Format::kDepth;
     tile.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
       if (row < token) return;
@@ -57,13 +73,13 @@ HWY_INLINE void add_diagonal_block(Tile<kCausalRows>& tile, LeftRows left, Right
   }
 }
 
-// D[i][j] = exp(a[j+1] + … + a[i]) for j ≤ i. Each row comes from the one before, never from a
-// difference of running sums, which would lose small steps that follow a huge one.
-class Decay {
+// D[i][j] = exp(a[j+1] + … + a[i]) for j ≤ i, a few rows at a time. Each row comes from the one
+// before, never from a difference of running sums, which would lose small steps after a huge one.
+class DecayRows {
  public:
-  // `log_steps` is a, padded with zeros. `steps` is scratch of the same size.
-  Decay(const float* log_steps, int64_t length, float* steps)
-      : log_steps_(log_steps), steps_(steps), length_(length) {
+  // `log_steps` is a, padded with zeros. `steps` and `last_row` are scratch of padded(length).
+  DecayRows(const float* log_steps, int64_t length, float* steps, float* last_row)
+      : last_row_(last_row) {
     for (int64_t i = 0; i < length; i += kLanes) {
       const Vector a = load(log_steps + i);
       // NaN and +inf spoil only later rows either way, so they must not change the earlier ones.
@@ -71,55 +87,69 @@ class Decay {
       never_rises_ = never_rises_ && hn::AllFalse(kFloat, rises);
       store(exp(a), steps + i);
     }
+    steps_ = never_rises_ ? steps : log_steps;
+    std::fill_n(last_row, round_up(length, kStrip), never_rises_ ? 1.0F : 0.0F);
   }
 
-  bool never_rises() const { return never_rises_; }
+  // The first tokens, whose decay is exactly 0 in all rows to come.
+  int64_t forgotten_tokens() {
+    while (never_rises_ && last_row_[forgotten_] == 0) ++forgotten_;
+    return forgotten_;
+  }
 
-  // Calls emit(i, j, first, second) with row i's strip at column j. Above the diagonal it is 1.
-  template <class Emit>
-  HWY_INLINE void for_each_strip_row(Emit emit) const {
-    if (never_rises_) {
-      walk<true>(emit);
-    } else {
-      walk<false>(emit);
-    }
+  // Calls emit(row, j, low, high) with the strips of rows i to i + kRows, from column `first` on.
+  // Above the diagonal they are 1. The tiles must come in order.
+  template <int kRows, class Emit>
+  HWY_INLINE void advance(int64_t i, int64_t first, Emit emit) const {
+    never_rises_ ? walk<true, kRows>(i, first, emit) : walk<false, kRows>(i, first, emit);
   }
 
  private:
   // A running product needs no exponentials, but cannot come back from underflow or overflow.
-  template <bool kByProduct, class Emit>
-  HWY_INLINE void walk(Emit emit) const {
-    const float* steps = kByProduct ? steps_ : log_steps_;
-    const int64_t length = length_;
-    const auto advance = [](Vector running, Vector step) SOLKERN_INLINE_LAMBDA {
-      return kByProduct ? running * step : running + step;
-    };
+  template <bool kByProduct, int kRows, class Emit>
+  HWY_INLINE void walk(int64_t i, int64_t first, Emit emit) const {
+    const float* steps = steps_ + i;
     const auto decay = [](Vector running)
                            SOLKERN_INLINE_LAMBDA { return kByProduct ? running : exp(running); };
-    for (int64_t j = 0; j < length; j += kStrip) {
-      Vector first = splat(kByProduct ? 1.0F : 0.0F);
-      Vector second = first;
-      Vector offset = zeros();
-      int64_t i = j;
-      for (; i < std::min(j + kStrip, length); ++i, offset = offset + splat(1.0F)) {
-        const Vector step = splat(steps[i]);
-        first = hn::IfThenElse(hn::Iota(kFloat, 0) < offset, advance(first, step), first);
-        second = hn::IfThenElse(hn::Iota(kFloat, kLanes) < offset, advance(second, step), second);
-        emit(i, j, decay(first), decay(second));
+    for (int64_t j = first; j < i + kRows; j += kStrip) {
+      Vector low = load(last_row_ + j);
+      Vector high = load(last_row_ + j + kLanes);
+      Vector diagonal = splat(static_cast<float>(i - j));
+#pragma GCC unroll 1
+      for (int row = 0; row < kRows; ++row, diagonal = diagonal + splat(1.0F)) {
+        const auto advanced = [&](Vector running, int lane) SOLKERN_INLINE_LAMBDA {
+          const auto is_below = hn::Iota(kFloat, lane) < diagonal;
+          const Vector step = splat(steps[row]);
+          return kByProduct ? running * hn::IfThenElse(is_below, step, splat(1.0F))
+                            : running + hn::IfThenElseZero(is_below, step);
+        };
+        low = advanced(low, 0);
+        high = advanced(high, kLanes);
+        emit(row, j, decay(low), decay(high));
       }
-      for (; i < length; ++i) {
-        first = advance(first, splat(steps[i]));
-        second = advance(second, splat(steps[i]));
-        emit(i, j, decay(first), decay(second));
-      }
+      store(low, last_row_ + j);
+      store(high, last_row_ + j + kLanes);
     }
   }
 
-  const float* log_steps_;
   const float* steps_;
-  int64_t length_;
+  float* last_row_;
+  int64_t forgotten_ = 0;
   bool never_rises_ = true;
 };
+
+// Calls emit(i, j, low, high) with all strips of a chunk's D.
+template <int64_t kChunk, class Emit>
+HWY_INLINE void for_each_decay_strip(const float* log_steps, int64_t length, Emit emit) {
+  HWY_ALIGN float steps[kChunk];
+  HWY_ALIGN float last_row[kChunk];
+  const DecayRows decay(log_steps, length, steps, last_row);
+  for (int64_t i = 0; i < length; i += kCausalRows) {
+    decay.advance<kCausalRows>(i, 0,
+                               [&](int row, int64_t j, Vector low, Vector high)
+                                   SOLKERN_INLINE_LAMBDA { emit(i + row, j, low, high); });
+  }
+}
 
 }  // namespace solkern::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

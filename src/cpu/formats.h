@@ -71,7 +71,7 @@ struct Int16 {
   static constexpr int kDepth = 2;
 
   static HWY_INLINE void multiply_add(Vector a, Vector b, Vector& sum) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // See has_fast_int16_dot().
     auto raw = sum.raw;
     asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
     sum.raw = raw;

@@ -3,7 +3,7 @@
 // into a buffer that stays in its L2 cache. Within a task, one block of weights stays in L1 while
 // all the band's rows are multiplied by it.
 //
-// A few rows would not repay the packing, and read the weights in place (linear_stream.h).
+// A few dozen rows would not repay the packing, and read the weights in place (linear_stream.h).
 #include "cpu/linear.h"
 
 #include "cpu/linear_block.h"
@@ -18,25 +18,32 @@ namespace {
 constexpr int64_t kMaxColumns = LinearEngine::kMaxColumns;
 constexpr int64_t kSumsStride = kMaxColumns + 16;
 constexpr int64_t kCacheBytes = int64_t{1088} << 10;
-constexpr int64_t kMaxStreamedRows = 8;
+
+// Up to here, products with the weights in place take less time than packing and faster products
+// do. In place, bfloat16 keeps its own instruction, and int16 gives way to float32.
+constexpr int64_t max_streamed_rows(Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::bfloat16) return 64;
+  return arithmetic == Arithmetic::int16 ? 20 : 32;
+}
 
 // One call of LinearEngine::multiply.
 class Gemm {
  public:
   Gemm(const Activations& input, std::initializer_list<const Linear*> layers, Arithmetic arithmetic,
-       int threads, int64_t cache_blocks)
+       DType dtype, int threads, int64_t cache_blocks)
       : input_(input),
         layers_(layers.begin()),
         layer_count_(static_cast<int>(layers.size())),
         arithmetic_(arithmetic),
         bands_(ceil_div(input.rows(), kBandRows)),
-        streams_(input.rows() <= kMaxStreamedRows) {
+        streams_(input.rows() <= max_streamed_rows(arithmetic)) {
     for (int layer = 0; layer < layer_count_; ++layer) {
       weights_[layer] = WeightPanels(*layers_[layer], arithmetic);
       const Matrix& plain = weights_[layer].plain();
       streams_ = streams_ && weights_[layer].ready(0, 0) == nullptr && plain.data != nullptr &&
                  plain.has_contiguous_rows();
     }
+    tolerance_ = std::min(int16_tolerance(dtype), int16_tolerance(weights_[0].dtype()));
     const int64_t panels = weights_[0].panels();
     group_panels_ = kMaxColumns / kPanel;
     // With one band nothing is reused, so nothing is cached.
@@ -44,7 +51,8 @@ class Gemm {
       return bands_ > 1 && group_panels_ * layer_count_ * weights_[0].blocks() > cache_blocks;
     };
     const auto has_too_few_tasks = [&] {
-      return threads > 1 && ceil_div(panels, group_panels_) * bands_ < int64_t{6} * threads;
+      return threads > 1 &&
+             ceil_div(panels, group_panels_) * bands_ < int64_t{streams_ ? 3 : 6} * threads;
     };
     while (group_panels_ > 1 && (overflows_cache() || has_too_few_tasks())) group_panels_ /= 2;
     groups_ = ceil_div(panels, group_panels_);
@@ -94,8 +102,17 @@ class Gemm {
 
   void stream(const OutputTile& sums, const float* biases) const {
     for (int layer = 0; layer < layer_count_; ++layer) {
-      multiply_in_place(input_, weights_[layer].plain().from(sums.first_column), sums.columns,
-                        biases + layer * kMaxColumns, sums.layers[layer], sums.stride);
+      // After this layer's weights come the next layer's, or the first's of the next group.
+      const bool is_last = layer + 1 == layer_count_;
+      const StreamedProduct product{.input = input_,
+                                    .weight = weights_[layer].plain().from(sums.first_column),
+                                    .outputs = sums.columns,
+                                    .upcoming = weights_[is_last ? 0 : layer + 1].plain().from(
+                                        sums.first_column + (is_last ? sums.columns : 0)),
+                                    .bias = biases + layer * kMaxColumns,
+                                    .sums = sums.layers[layer],
+                                    .stride = sums.stride};
+      product.run(arithmetic_);
     }
   }
 
@@ -141,6 +158,7 @@ class Gemm {
                                  .sums = sums.layers[step.layer] + column,
                                  .stride = sums.stride,
                                  .margins = *s.margins,
+                                 .tolerance = tolerance_,
                                  .upcoming = upcoming};
       if (arithmetic_ == Arithmetic::int16) {
         product.add<Int16>(*block);
@@ -169,11 +187,17 @@ class Gemm {
   int64_t bands_;
   bool streams_;
   WeightPanels weights_[kMaxLayers];
+  float tolerance_ = 0;
   int64_t group_panels_ = 0;
   int64_t groups_ = 0;
 };
 
 }  // namespace
+
+void OutputTile::store_to(const Tensor& output, int64_t first_token) const {
+  for (int64_t i = 0; i < rows; ++i)
+    store_row(row(i), columns, row_of(output, first_token + first_row + i).from(0, first_column));
+}
 
 LinearEngine::Scratch::Scratch(Arena& arena, const ScratchSizes& sizes)
     : cached_group(arena.take<int64_t>(1)),
@@ -184,9 +208,11 @@ LinearEngine::Scratch::Scratch(Arena& arena, const ScratchSizes& sizes)
       weight_row(arena.take<float>(padded(sizes.max_inputs))),
       cache(arena.take<PanelBlock>(sizes.cache_blocks)) {}
 
-LinearEngine::LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t max_inputs)
+LinearEngine::LinearEngine(Arena& arena, int threads, Arithmetic arithmetic, int64_t max_inputs,
+                           DType dtype)
     : threads_(threads),
       arithmetic_(arithmetic),
+      dtype_(dtype),
       cache_blocks_(std::max(kCacheBytes / static_cast<int64_t>(sizeof(PanelBlock)),
                              kMaxLayers * ceil_div(max_inputs, block_depth(arithmetic)))),
       scratch_(arena, threads, {cache_blocks_, max_inputs}) {}
@@ -203,9 +229,15 @@ void LinearEngine::prepare(Activations& to, int64_t rows, int64_t width,
   });
 }
 
+void LinearEngine::load(Activations& to, const Tensor& x, int64_t first_row, int64_t rows) const {
+  prepare(to, rows, last_size(x), [&](int64_t row, float* values) {
+    load_row(row_of(x, first_row + row), last_size(x), values);
+  });
+}
+
 void LinearEngine::multiply(const Activations& input, std::initializer_list<const Linear*> layers,
                             Epilogue epilogue) const {
-  const Gemm gemm(input, layers, arithmetic_, threads_, cache_blocks_);
+  const Gemm gemm(input, layers, arithmetic_, dtype_, threads_, cache_blocks_);
   for (int thread = 0; thread < threads_; ++thread) *scratch_[thread].cached_group = -1;
   parallel_for(threads_, gemm.tasks(),
                [&](int thread, int64_t task) { gemm.run(task, scratch_[thread], epilogue); });

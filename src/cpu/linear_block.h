@@ -29,6 +29,7 @@ struct BlockProduct {
   float* sums;
   int64_t stride;
   Margins& margins;
+  float tolerance;
   WeightPanels::Source upcoming;  // Prefetched meanwhile.
 
   template <class Format>
@@ -43,7 +44,6 @@ struct BlockProduct {
     const Word* left = input.words(first_row, block);
     const BlockStatistics* row_statistics = input.statistics(first_row, block);
     const int64_t start_stride = bias != nullptr ? 0 : stride;
-    const float tolerance = int16_tolerance(weight.dtype());
     if (kIsInt16 && block == 0) std::fill_n(margins.is_tested, kBandRows, false);
     for (int64_t row = 0, fetched = 0; row < rows; row += kRows, fetched += upcoming_in_tile) {
       prefetch_rows<Cache::l2>(upcoming.matrix.from(fetched),
@@ -72,7 +72,7 @@ struct BlockProduct {
       float* to = sums + row * stride;
       const float* start = bias != nullptr ? bias : to;
       if constexpr (kIsInt16) {
-        add_scaled(tile, row, row_statistics + row, weights, tolerance, {start, start_stride}, to);
+        add_scaled(tile, row, row_statistics + row, weights, {start, start_stride}, to);
       } else {
         tile.for_each([&](int r, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
           sum = sum + load(start + r * start_stride + column);
@@ -92,7 +92,8 @@ struct BlockProduct {
   template <int kRows>
   HWY_INLINE void add_scaled(Tile<kRows>& tile, int64_t tile_row,
                              const BlockStatistics* row_statistics, const PanelBlock& weights,
-                             float tolerance, RightRows before, float* to) const {
+                             RightRows before, float* to) const {
+    const float allowed = tolerance;
     const int64_t to_stride = stride;
     Margins& band = margins;
     SOLKERN_UNROLL
@@ -114,7 +115,7 @@ struct BlockProduct {
       const float row_error = of_row.random_error + of_row.systematic_error;
       float* margin = band.values[tile_row + row];
       if (!band.is_tested[tile_row + row]) {
-        if (tolerance * overlap >= row_error + weights.max_systematic_error) continue;
+        if (allowed * overlap >= row_error + weights.max_systematic_error) continue;
         band.is_tested[tile_row + row] = true;
         SOLKERN_UNROLL
         for (int64_t column = 0; column < kPanel; column += kLanes) store(zeros(), margin + column);
@@ -123,7 +124,7 @@ struct BlockProduct {
       for (int64_t column = 0; column < kPanel; column += kLanes) {
         const Vector magnitude = hn::Max(hn::Abs(tile.at(row, column)), splat(overlap));
         const Vector error = splat(row_error) + load(weights.systematic_errors + column);
-        const Vector gain = hn::MulSub(magnitude, splat(tolerance), error);
+        const Vector gain = hn::MulSub(magnitude, splat(allowed), error);
         store(hn::MulAdd(gain * load(weights.scales + column), row_scale, load(margin + column)),
               margin + column);
       }

@@ -22,8 +22,12 @@ constexpr float int16_tolerance(DType dtype) {
   return dtype == DType::bfloat16 ? 2e-3F : 6e-4F;
 }
 
-// Whether a sum of squares is safe to take a scale from. NaN is not.
-constexpr bool has_usable_norm(float squares) { return squares > 1e-28F && squares < 1e36F; }
+// Sums of squares between these are safe to take a scale from.
+inline constexpr float kLeastSquares = 1e-28F;
+inline constexpr float kMostSquares = 1e36F;
+constexpr bool has_usable_norm(float squares) {
+  return squares > kLeastSquares && squares < kMostSquares;
+}
 
 struct BlockStatistics {
   // What the integers are multiplied by to restore the block. It is 0 for a block of zeros. It is
@@ -39,44 +43,84 @@ struct BlockStatistics {
   int32_t correction = 0;  // See paired_int16.h.
 };
 
-// Finds what does not depend on the roundings. `values` is padded with zeros to 2·kLanes.
-HWY_INLINE BlockStatistics measure_block(const float* values, int64_t count) {
-  Vector magnitudes = zeros();
-  Vector squares = zeros();
-  Vector peak = zeros();
-  for (int64_t i = 0; i < count; i += 2 * kLanes) {
-    const Vector a = hn::Abs(load(values + i));
-    const Vector b = hn::Abs(load(values + i + kLanes));
-    magnitudes = magnitudes + (a + b);
+// Sums over a block's magnitudes, in each lane.
+struct MagnitudeSums {
+  HWY_INLINE void add(Vector a, Vector b) {
+    total = total + (a + b);
     squares = squares + hn::MulAdd(a, a, b * b);
     peak = hn::Max(peak, hn::Max(a, b));
   }
-  const float l1 = sum_of_lanes(magnitudes);
-  if (l1 == 0.0F) return {};
-  const float l2_squared = sum_of_lanes(squares);
-  if (!has_usable_norm(l2_squared)) {
-    return {.scale = std::numeric_limits<float>::quiet_NaN(), .systematic_error = kInfinity};
+
+  Vector total;
+  Vector squares;
+  Vector peak;
+};
+
+// The BlockStatistics that do not depend on the roundings, for a block in each lane.
+struct LaneStatistics {
+  HWY_INLINE LaneStatistics(const MagnitudeSums& sums, int64_t count) {
+    const auto is_usable =
+        hn::And(sums.squares > splat(kLeastSquares), sums.squares < splat(kMostSquares));
+    const auto if_usable = [&](Vector value) SOLKERN_INLINE_LAMBDA {
+      return hn::IfThenElseZero(is_usable, value);
+    };
+    const auto otherwise = [&](float value) SOLKERN_INLINE_LAMBDA {
+      return hn::IfThenZeroElse(hn::Or(is_usable, sums.total == zeros()), splat(value));
+    };
+    const Vector usable_scale = hn::Max(hn::Sqrt(sums.squares) * splat(1.0F / kInt16Norm),
+                                        sums.peak * splat(1.0F / kLargestInt16));
+    const Vector size = splat(static_cast<float>(count));
+    const Vector raw_mean = sums.total / size;
+    scale =
+        hn::IfThenElse(is_usable, usable_scale, otherwise(std::numeric_limits<float>::quiet_NaN()));
+    factor = if_usable(splat(1.0F) / usable_scale);
+    mean = if_usable(raw_mean * factor);
+    deviation =
+        if_usable(hn::Sqrt(hn::Max(sums.squares / size - raw_mean * raw_mean, zeros())) * factor);
+    systematic_error = otherwise(kInfinity);
   }
-  const float scale = std::max(std::sqrt(l2_squared) * (1.0F / kInt16Norm),
-                               max_of_lanes(peak) * (1.0F / kLargestInt16));
-  const auto size = static_cast<float>(count);
-  const float mean = l1 / size;
-  const float factor = 1.0F / scale;
-  return {.scale = scale,
-          .mean = mean * factor,
-          .deviation = std::sqrt(std::max(l2_squared / size - mean * mean, 0.0F)) * factor,
-          .random_error =
-              std::sqrt((l2_squared * factor * factor + kInt16Norm * kInt16Norm) * (1.0F / 12))};
+
+  Vector scale;
+  Vector factor;  // Its inverse, or 0.
+  Vector mean;
+  Vector deviation;
+  Vector systematic_error;
+};
+
+// `values` is padded with zeros to 2·kLanes.
+HWY_INLINE BlockStatistics measure_block(const float* values, int64_t count) {
+  MagnitudeSums sums{zeros(), zeros(), zeros()};
+  for (int64_t i = 0; i < count; i += 2 * kLanes)
+    sums.add(hn::Abs(load(values + i)), hn::Abs(load(values + i + kLanes)));
+  sums = {hn::SumOfLanes(kFloat, sums.total), hn::SumOfLanes(kFloat, sums.squares),
+          hn::MaxOfLanes(kFloat, sums.peak)};
+  const LaneStatistics lanes(sums, count);
+  const float factor = hn::GetLane(lanes.factor);
+  const float squares = hn::GetLane(sums.squares) * factor * factor;
+  return {
+      .scale = hn::GetLane(lanes.scale),
+      .mean = hn::GetLane(lanes.mean),
+      .deviation = hn::GetLane(lanes.deviation),
+      .random_error = factor > 0 ? std::sqrt((squares + kInt16Norm * kInt16Norm) * (1.0F / 12)) : 0,
+      .systematic_error = hn::GetLane(lanes.systematic_error)};
 }
 
-// The L2 norm of the rounding errors of the small elements. From 1,024 up, an integer has as many
-// bits as TF32.
+// Independent roundings sum to a variance of count / 12. Alike elements all round one way, and
+// pass 4.5 standard deviations. Cauchy–Schwarz then bounds the error.
+constexpr float most_squared_drift(int64_t count) {
+  return 4.5F * 4.5F / 12 * static_cast<float>(count);
+}
+
+// The rounding error of a scaled magnitude, or 0 from 1,024 up, where it has TF32's bits.
+HWY_INLINE Vector coarse_rounding(Vector scaled) {
+  const Vector rounded = (scaled + splat(kRoundingBias)) - splat(kRoundingBias);
+  return hn::IfThenElseZero(rounded < splat(1024.0F), scaled - rounded);
+}
+
 inline float norm_of_coarse_roundings(const float* values, int64_t count, float factor) {
   Vector squares = zeros();
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector scaled = hn::Abs(load(values + i)) * splat(factor);
-    const Vector rounded = (scaled + splat(kRoundingBias)) - splat(kRoundingBias);
-    const Vector error = hn::IfThenElseZero(rounded < splat(1024.0F), scaled - rounded);
+    const Vector error = coarse_rounding(hn::Abs(load(values + i)) * splat(factor));
     squares = hn::MulAdd(error, error, squares);
   }
   return std::sqrt(sum_of_lanes(squares));
@@ -104,10 +148,8 @@ HWY_INLINE void quantize(const float* values, int64_t count, BlockStatistics& bl
     magnitudes_lost = magnitudes_lost + (lost(a, rounded_a) + lost(b, rounded_b));
   }
   block.correction = winograd_correction(words, words_for<Int16>(count));
-  // Independent roundings sum to a variance of count / 12. Alike elements all round one way, and
-  // pass 4.5 standard deviations. Cauchy–Schwarz then bounds the error.
   const float drift = sum_of_lanes(magnitudes_lost);
-  if (HWY_UNLIKELY(drift * drift > 4.5F * 4.5F / 12 * static_cast<float>(count))) {
+  if (HWY_UNLIKELY(drift * drift > most_squared_drift(count))) {
     block.systematic_error = kInt16Norm * norm_of_coarse_roundings(values, count, factor);
   }
 }

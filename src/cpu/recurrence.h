@@ -52,6 +52,22 @@ class PanelPartition {
   int64_t in_part_;
 };
 
+// The transpose of a chunk's keys as a left operand, from `row` on. Words of two elements must pair
+// tokens, so those formats have a copy of their own, `by_tokens`.
+template <class Format>
+struct TransposedKeys {
+  HWY_INLINE auto from(int64_t row) const {
+    if constexpr (Format::kDepth == 1) {
+      return LeftRows{transposed.words + row * transposed.stride, transposed.stride};
+    } else {
+      return LeftColumns{by_tokens.words + row, by_tokens.stride};
+    }
+  }
+
+  LeftRows transposed;
+  LeftColumns by_tokens;
+};
+
 // One panel of a head's state: [depth][kPanel] in float32, and again as a product's right operand.
 template <class Format>
 struct StatePanel {
@@ -64,8 +80,8 @@ struct StatePanel {
       pack_right<Format>(matrix_of(values, kPanel), depth, kPanel, words, kPanel);
   }
 
-  // S ← exp(log_decay)·S + leftᵀ·right, over a chunk's tokens. S counts as zero if `is_zero`.
-  void advance(float log_decay, bool is_zero, LeftColumns left, const Word* right,
+  // S ← exp(log_decay)·S + left·right, over a chunk's tokens. S counts as zero if `is_zero`.
+  void advance(float log_decay, bool is_zero, TransposedKeys<Format> left, const Word* right,
                int64_t tokens) const {
     // A state that decays faster than this forgets its rounding errors within 256 chunks.
     constexpr float kSlowDecay = 1.0F / 256;
@@ -101,21 +117,22 @@ struct StatePanel {
   int64_t depth;
 
  private:
-  // Each vector of the state becomes combine(its offset, its part of leftᵀ·right).
+  // Each vector of the state becomes combine(its offset, its part of left·right).
   template <class Combine>
-  HWY_NOINLINE void update(LeftColumns left, const Word* right, int64_t tokens,
+  HWY_NOINLINE void update(TransposedKeys<Format> left, const Word* right, int64_t tokens,
                            Combine combine) const {
-    for (int64_t d = 0; d < depth; d += kCausalRows) {
-      Tile<kCausalRows> tile;
-      tile.multiply_add<Format>(LeftColumns{left.words + d, left.stride}, RightRows{right, kPanel},
-                                words_for<Format>(tokens));
+    for_each_row_tile(depth, [&]<int kRows>(int64_t d) SOLKERN_INLINE_LAMBDA {
+      Tile<kRows> tile;
+      tile.template multiply_add<Format>(left.from(d), RightRows{right, kPanel},
+                                         words_for<Format>(tokens));
       tile.for_each([&](int row, int64_t column, Vector& sum)
                         SOLKERN_INLINE_LAMBDA { sum = combine((d + row) * kPanel + column, sum); });
       tile.store_to(values + d * kPanel, kPanel);
       if constexpr (Format::kDepth == 2) {
-        tile.store_as_right<Format>(words + d / 2 * kPanel, kPanel, [](int) { return 1.0F; });
+        tile.template store_as_right<Format>(words + d / 2 * kPanel, kPanel,
+                                             [](int) { return 1.0F; });
       }
-    }
+    });
   }
 };
 

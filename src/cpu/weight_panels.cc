@@ -2,7 +2,7 @@
 
 #include "cpu/arithmetic.h"
 #include "cpu/parallel.h"
-#include "cpu/quantize.h"
+#include "cpu/quantize_columns.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
@@ -103,38 +103,45 @@ void WeightPanels::pack_plain(const Source& from, PackingScratch& scratch, Word*
 
 void WeightPanels::pack_int16(const Source& from, PackingScratch& scratch, PanelBlock& to) const {
   const int64_t depth = from.columns;
-  const bool in_place =
-      dtype_ == DType::float32 && from.matrix.has_contiguous_rows() && depth == padded(depth);
-  const int64_t word_count = round_up(words_for<Int16>(depth), 2);
-  float min_mean = kLargestInt16;
-  float max_deviation = 0.0F;
-  to.max_systematic_error = 0.0F;
+  const Word* columns = scratch.columns;
+  const auto of_floats = [columns](int64_t word) SOLKERN_INLINE_LAMBDA {
+    return ElementPairs::of_floats(load(columns + 2 * word * kLanes),
+                                   load(columns + (2 * word + 1) * kLanes));
+  };
+  const auto of_bfloat16 = [columns](int64_t word) SOLKERN_INLINE_LAMBDA {
+    return ElementPairs::of_bfloat16(load(columns + word * kLanes));
+  };
+  Vector min_mean = splat(kLargestInt16);
+  Vector max_deviation = zeros();
+  Vector max_systematic_error = zeros();
   for (int64_t first = 0; first < from.rows; first += kLanes) {
     const int64_t count = std::min(kLanes, from.rows - first);
     Matrix rows = from.matrix.from(first);
-    if (!in_place) {
-      if (depth != padded(depth)) std::fill_n(scratch.values, count * kMaxBlockDepth, 0.0F);
+    const bool is_whole = count == kLanes && depth == padded(depth);
+    if (!is_whole || dtype_ == DType::float16 || !rows.has_contiguous_rows() ||
+        rows.row_bytes % static_cast<int64_t>(sizeof(Word)) != 0) {
+      if (!is_whole) std::fill_n(scratch.values, kLanes * kMaxBlockDepth, 0.0F);
       load_rows(rows, count, depth, scratch.values, kMaxBlockDepth);
       rows = matrix_of(scratch.values, kMaxBlockDepth);
     }
-    const auto row = [&](int64_t i) { return reinterpret_cast<const float*>(rows.address(i)); };
-    // Measuring all the rows first lets their square roots and divisions overlap.
-    BlockStatistics measured[kLanes];
-    for (int64_t i = 0; i < count; ++i) measured[i] = measure_block(row(i), depth);
-    for (int64_t i = 0; i < count; ++i) {
-      BlockStatistics& column = measured[i];
-      quantize(row(i), depth, column, scratch.words + i * kBlockWords);
-      to.scales[first + i] = column.scale;
-      to.systematic_errors[first + i] = column.systematic_error;
-      to.corrections[first + i] = column.correction;
-      if (column.scale > 0.0F) min_mean = std::min(min_mean, column.mean);
-      max_deviation = std::max(max_deviation, column.deviation);
-      to.max_systematic_error = std::max(to.max_systematic_error, column.systematic_error);
-    }
-    transpose(scratch.words, kBlockWords, kLanes, word_count, to.words + first, kPanel);
+    const bool has_pairs = rows.dtype == DType::bfloat16;
+    transpose(reinterpret_cast<const Word*>(rows.data),
+              rows.row_bytes / static_cast<int64_t>(sizeof(Word)), kLanes,
+              has_pairs ? depth / 2 : padded(depth), scratch.columns, kLanes);
+    const auto [statistics, corrections] =
+        has_pairs ? quantize_columns(of_bfloat16, depth, to.words + first)
+                  : quantize_columns(of_floats, depth, to.words + first);
+    store(statistics.scale, to.scales + first);
+    store(statistics.systematic_error, to.systematic_errors + first);
+    hn::StoreU(hn::BitCast(kInt32, corrections), kInt32, to.corrections + first);
+    min_mean =
+        hn::IfThenElse(statistics.scale > zeros(), hn::Min(min_mean, statistics.mean), min_mean);
+    max_deviation = hn::Max(max_deviation, statistics.deviation);
+    max_systematic_error = hn::Max(max_systematic_error, statistics.systematic_error);
   }
-  to.min_mean = min_mean * std::sqrt(static_cast<float>(depth));
-  to.max_deviation = max_deviation * std::sqrt(static_cast<float>(depth));
+  to.min_mean = hn::ReduceMin(kFloat, min_mean) * std::sqrt(static_cast<float>(depth));
+  to.max_deviation = max_of_lanes(max_deviation) * std::sqrt(static_cast<float>(depth));
+  to.max_systematic_error = max_of_lanes(max_systematic_error);
 }
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

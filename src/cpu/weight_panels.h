@@ -31,7 +31,7 @@ struct alignas(kCacheLine) PanelBlock {
 // What packing needs on each thread.
 struct PackingScratch {
   HWY_ALIGN float values[kLanes * kMaxBlockDepth];
-  HWY_ALIGN Word words[kLanes * kBlockWords];
+  HWY_ALIGN Word columns[kMaxBlockDepth * kLanes];
 };
 
 // A weight that is either the caller's tensor or was packed beforehand.

@@ -1,84 +1,11 @@
 #include <cmath>
 
-#include "problems/gpu.h"
-#include "support/op_test.h"
+#include "gated_delta_rule_test.h"
 
 namespace solkern::test {
 namespace {
 
-class GatedDeltaRule : public OpTest {
- protected:
-  struct Sizes {
-    int64_t batch = 2;
-    int64_t tokens = 150;
-    int64_t key_heads = 2;
-    int64_t value_heads = 4;
-    int64_t key_size = 64;
-    int64_t value_size = 64;
-    int64_t states = batch;
-  };
-
-  static constexpr std::array kTokenInputs = {&GatedDeltaRuleArgs::q, &GatedDeltaRuleArgs::k,
-                                              &GatedDeltaRuleArgs::v, &GatedDeltaRuleArgs::g,
-                                              &GatedDeltaRuleArgs::beta};
-
-  // Slow decay and states at both ends, as in real models.
-  GatedDeltaRuleArgs make(DType dtype, const Sizes& s) {
-    const Extents keys = {s.batch, s.tokens, s.key_heads, s.key_size};
-    const Extents values = {s.batch, s.tokens, s.value_heads, s.value_size};
-    const Extents gates = {s.batch, s.tokens, s.value_heads};
-    const Extents state = {s.states, s.value_heads, s.key_size, s.value_size};
-    return {.q = tensor(dtype, keys),
-            .k = tensor(dtype, keys),
-            .v = tensor(dtype, values),
-            .g = tensor(DType::float32, gates, uniform(-0.05, 0)),
-            .beta = tensor(dtype, gates, uniform(0, 1)),
-            .l2_norm = true,
-            .initial_state = tensor(DType::float32, state),
-            .output = output(dtype, values),
-            .final_state = output(DType::float32, state)};
-  }
-
-  static int largest_key() { return is_on_cuda() ? 128 : 256; }
-
-  static double bound(const GatedDeltaRuleArgs& args) {
-    return args.q.dtype() == DType::float32 ? 1e-4 : 1.5e-2;
-  }
-
-  void run(const GatedDeltaRuleArgs& args) {
-    OpTest::run(gated_delta_rule, gated_delta_rule_workspace_size, args);
-  }
-
-  void expect_right(const GatedDeltaRuleArgs& args) {
-    SCOPED_TRACE(format_text("{} q {} v {}", to_string(args.q.dtype()), to_string(args.q.shape()),
-                             to_string(args.v.shape())));
-    const reference::RecurrenceResult expected = reference::gated_delta_rule(args);
-    run(args);
-    EXPECT_TRUE(is_close_by_head(args.output, 1, expected.output, bound(args)));
-    if (args.final_state) {
-      EXPECT_TRUE(is_close_by_head(args.final_state, 2, expected.final_states, bound(args)));
-    }
-  }
-
-  // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
-  static GatedDeltaRuleArgs part(GatedDeltaRuleArgs args, int axis, int64_t begin, int64_t end) {
-    for (const auto input : kTokenInputs) args.*input = (args.*input).sliced(axis, begin, end);
-    args.output = args.output.sliced(axis, begin, end);
-    return args;
-  }
-
-  // Runs `alone` on state n, and expects the very bits that `together` has written.
-  void expect_same_alone(GatedDeltaRuleArgs alone, const GatedDeltaRuleArgs& together, int64_t n) {
-    const Tensor output_together = alone.output;
-    alone.cu_seqlens = {};
-    alone.initial_state = only(together.initial_state, 0, n);
-    alone.final_state = output_like(alone.initial_state);
-    alone.output = output_like(alone.output);
-    run(alone);
-    EXPECT_TRUE(is_same(alone.output, output_together)) << n;
-    EXPECT_TRUE(is_same(alone.final_state, only(together.final_state, 0, n))) << n;
-  }
-};
+class GatedDeltaRule : public DeltaRuleTest {};
 
 TEST_P(GatedDeltaRule, FollowsBothVariantsAtEveryLength) {
   for (const DType dtype : dtypes()) {
@@ -88,6 +15,19 @@ TEST_P(GatedDeltaRule, FollowsBothVariantsAtEveryLength) {
         args.variant = variant;
         expect_right(args);
       }
+    }
+  }
+}
+
+// On the CPU, the second of two chunks then reads the state through the first one's keys.
+TEST_P(GatedDeltaRule, NeedsNoStateBetweenTwoChunks) {
+  for (const auto variant : {DeltaRuleVariant::models, DeltaRuleVariant::benchmark}) {
+    for (const auto& [tokens, key_size] : {std::pair{65, 128}, {128, 65}, {99, 100}}) {
+      GatedDeltaRuleArgs args = make(dtypes()[0], {.tokens = tokens, .key_size = key_size});
+      args.variant = variant;
+      args.initial_state = {};
+      args.final_state = {};
+      expect_right(args);
     }
   }
 }
@@ -268,7 +208,7 @@ TEST_P(GatedDeltaRule, UpdatesSlotsOfAPoolInPlace) {
     for (const int64_t slot : {0, 2, 3}) {
       EXPECT_TRUE(is_same(only(args.final_state, 0, slot), only(before, 0, slot)));
     }
-    const Tensor by_sequence = tensor(DType::float32, {3, 4, 64, 64}, constant(0));
+    const Tensor by_sequence = tensor(DType::float32, before.sliced(0, 0, 3).shape(), constant(0));
     copy(only(args.final_state, 0, 4), only(by_sequence, 0, 0));
     copy(only(args.final_state, 0, 1), only(by_sequence, 0, 2));
     EXPECT_TRUE(is_close_by_head(by_sequence, 2, expected.final_states, bound(args)));
@@ -365,7 +305,8 @@ TEST_P(GatedDeltaRule, KeepsNaNAndInfinityInTheirOwnPackedSequence) {
 }
 
 TEST_P(GatedDeltaRule, RefusesBadArgumentsBeforeWriting) {
-  const GatedDeltaRuleArgs good = make(DType::bfloat16, {.batch = 1, .tokens = 10, .states = 2});
+  const GatedDeltaRuleArgs good = make(
+      DType::bfloat16, {.batch = 1, .tokens = 10, .key_size = 64, .value_size = 64, .states = 2});
   const auto refuses = [&](const std::string& text, const auto& spoil) {
     GatedDeltaRuleArgs args = good;
     args.cu_seqlens = indices({0, 4, 10});
@@ -407,7 +348,7 @@ SOLKERN_ON_EVERY_BACK_END(GatedDeltaRule);
 
 class GatedDeltaRuleOnCuda : public GatedDeltaRule {
  protected:
-  // Between them, they have every option of every setting.
+  // Between them, they have every option of every setting of the mma.sync kernels.
   static constexpr std::array kConfigurations = {
       "delta_columns=32,delta_first_pass=fused",
       "delta_columns=64,delta_first_pass=fused",
@@ -416,14 +357,6 @@ class GatedDeltaRuleOnCuda : public GatedDeltaRule {
       "delta_columns=32,delta_first_pass=launch,delta_heads=4,delta_stages=2",
       "delta_columns=64,delta_first_pass=launch,delta_heads=2,delta_stages=2",
       "delta_columns=128,delta_first_pass=launch,delta_heads=4,delta_stages=1"};
-
-  void force(const char* settings) { eval::gpu_of(context_)->tuning.force(settings); }
-
-  GatedDeltaRuleArgs with_new_outputs(GatedDeltaRuleArgs args) {
-    args.output = output_like(args.output);
-    args.final_state = output_like(args.final_state);
-    return args;
-  }
 };
 
 // The batch chooses among them, so this is what keeps a sequence's bits its own.
@@ -437,6 +370,7 @@ TEST_P(GatedDeltaRuleOnCuda, KeepsItsBitsInEveryConfiguration) {
                                            .value_size = 128,
                                            .states = 4});
     args.cu_seqlens = indices({0, 1, 1, 18, 168});
+    force("delta_products=mma");
     expect_right(args);
     expect_same_alone(part(args, 1, 0, 1), args, 0);
     for (const char* settings : kConfigurations) {

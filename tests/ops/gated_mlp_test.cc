@@ -1,16 +1,19 @@
 #include "core/views.h"
+#include "problems/gpu.h"
 #include "support/hard_operands.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
 namespace {
 
+constexpr int64_t kFewTokens = 16;  // Up to here, CUDA has a main loop of its own.
+
 Tensor weight_of(const Linear& layer) { return std::get<Tensor>(layer.weight); }
 
 class GatedMlp : public OpTest {
  protected:
   struct Sizes {
-    int64_t tokens = 20;
+    int64_t tokens = 66;  // Too many for either back end to read the weights in place.
     int64_t width = 256;
     int64_t hidden = 320;
     int64_t outputs = 64;
@@ -43,13 +46,38 @@ class GatedMlp : public OpTest {
                                     << to_string(weight_of(args.down).shape()));
     const reference::Array expected =
         reference::gated_mlp(args, reference::consecutive(0, row_count(args.x)));
-    for (const bool packs : {false, true}) {
-      SCOPED_TRACE(packs ? "packed" : "plain");
+    with_every_float32_operand(args, [&] {
+      for (const bool packs : {false, true}) {
+        SCOPED_TRACE(packs ? "packed" : "plain");
+        fill(args.output, kNaN);
+        run(packs ? packed(args) : args);
+        EXPECT_TRUE(is_close(args.output, expected, amplification * format.bound));
+        EXPECT_TRUE(is_close_as_a_whole(args.output, expected, format.bound));
+      }
+    });
+  }
+
+  // On CUDA, few tokens meet float32 weights in place. Then `test` is also called with them
+  // converted.
+  void with_every_float32_operand(const GatedMlpArgs& args, const std::function<void()>& test) {
+    test();
+    if (!is_on_cuda() || args.x.dtype() != DType::float32 || row_count(args.x) > kFewTokens) return;
+    SCOPED_TRACE("converted");
+    cuda::Tuning& tuning = eval::gpu_of(context_)->tuning;
+    const cuda::Tuning as_it_was = tuning;
+    tuning.force("float32_operands=converted");
+    test();
+    tuning = as_it_was;
+  }
+
+  void expect_right_with_every_setting(const GatedMlpArgs& args, const NumberFormat& format) {
+    const int64_t tokens = row_count(args.x);
+    const reference::Array expected = reference::gated_mlp(args, reference::consecutive(0, tokens));
+    with_every_setting([&] {
       fill(args.output, kNaN);
-      run(packs ? packed(args) : args);
-      EXPECT_TRUE(is_close(args.output, expected, amplification * format.bound));
-      EXPECT_TRUE(is_close_as_a_whole(args.output, expected, format.bound));
-    }
+      run(args);
+      EXPECT_TRUE(is_close(args.output, expected, format.bound)) << format << tokens;
+    });
   }
 };
 
@@ -84,17 +112,52 @@ TEST_P(GatedMlp, IsRightWithEveryMainLoop) {
   for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
     for (const int tokens : {270, 20}) {
       use_threads(tokens == 270 ? 2 : 64);
-      const GatedMlpArgs args =
+      expect_right_with_every_setting(
           make(format,
-               {.tokens = tokens, .width = 72, .hidden = 416, .outputs = 272, .has_biases = true});
-      const reference::Array expected =
-          reference::gated_mlp(args, reference::consecutive(0, tokens));
-      with_every_setting([&] {
-        fill(args.output, kNaN);
-        run(args);
-        EXPECT_TRUE(is_close(args.output, expected, format.bound)) << format << tokens;
-      });
+               {.tokens = tokens, .width = 72, .hidden = 416, .outputs = 272, .has_biases = true}),
+          format);
     }
+  }
+}
+
+// One pair of blocks takes all tiles of the widest kind. `gate` has fewer slices than the ring has
+// stages and `down` more, and the last tile of each lacks its second part.
+TEST_P(GatedMlp, IsRightInWideTilesWithEveryMainLoop) {
+  use_threads(2);
+  expect_right_with_every_setting(
+      make(kFloat16,
+           {.tokens = 20, .width = 72, .hidden = 352, .outputs = 528, .has_biases = true}),
+      kFloat16);
+}
+
+// With two multiprocessors a block has several tiles, of which the last is ragged, and more pieces
+// than stages. With many, it has a part of one tile, and the inputs can be split.
+TEST_P(GatedMlp, IsRightForFewTokensWithEveryMainLoop) {
+  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
+    use_threads(2);
+    expect_right_with_every_setting(make(format, {.tokens = kFewTokens,
+                                                  .width = 1096,
+                                                  .hidden = 104,
+                                                  .outputs = 152,
+                                                  .has_biases = true}),
+                                    format);
+    use_threads(24);
+    expect_right_with_every_setting(
+        make(format, {.tokens = 1, .width = 40, .hidden = 600, .outputs = 72, .has_biases = true}),
+        format);
+  }
+}
+
+TEST_P(GatedMlp, TakesEveryCountOfFewTokens) {
+  use_threads(3);
+  for (int64_t tokens = 1; tokens <= kFewTokens + 1; ++tokens) {
+    const NumberFormat format = formats()[tokens % formats().size()];
+    expect_right(make(format, {.tokens = tokens,
+                               .width = 64 + random_.below(600),
+                               .hidden = 64 + random_.below(100),
+                               .outputs = 64 + random_.below(200),
+                               .has_biases = tokens % 2 == 0}),
+                 format);
   }
 }
 
@@ -252,13 +315,23 @@ TEST_P(GatedMlp, IsAccurateWherePeaksOfInputsAndWeightsMissEachOther) {
 
 TEST_P(GatedMlp, KeepsItsRelativeAccuracyAtAnyScale) {
   for (const double factor : {1e5, 1e-7, 1e20, 1e-20}) {
-    const GatedMlpArgs args = make(kHigh, {});
+    GatedMlpArgs args = make(kHigh, {});
     multiply(args.x, factor);
     if (factor != 1e5 && factor != 1e-7) {
       for (const Linear& layer : {args.gate, args.up}) multiply(weight_of(layer), 1 / factor);
     }
     expect_right(args, kHigh);
+    args.x = args.x.sliced(0, 0, 2);
+    args.output = output(DType::float32, {2, 64});
+    expect_right(args, kHigh);
   }
+}
+
+TEST_P(GatedMlp, TakesTheLargestFloat) {
+  const GatedMlpArgs args = make(kHigh, {.tokens = 2, .width = 64, .hidden = 64});
+  fill(only(args.x, 1, 7), std::numeric_limits<float>::max());
+  for (const Linear& layer : {args.gate, args.up}) multiply(only(weight_of(layer), 1, 7), 1e-30);
+  expect_right(args, kHigh);
 }
 
 TEST_P(GatedMlp, CannotOverflowItsSums) {
@@ -306,11 +379,13 @@ TEST_P(GatedMlp, KeepsNaNInItsOwnRow) {
 }
 
 TEST_P(GatedMlp, KeepsAWeightsNaNInItsOwnColumn) {
-  const GatedMlpArgs args = make(kHigh, {});
-  fill(only(only(weight_of(args.down), 0, 0), 1, 9), kNaN);
-  run(args);
-  EXPECT_TRUE(has_nan(only(args.output, 1, 0)));
-  EXPECT_FALSE(has_nan(args.output.sliced(1, 1, 64)));
+  for (const int64_t tokens : {3, 20}) {
+    const GatedMlpArgs args = make(kHigh, {.tokens = tokens});
+    fill(only(only(weight_of(args.down), 0, 0), 1, 9), kNaN);
+    run(args);
+    EXPECT_TRUE(has_nan(only(args.output, 1, 0)));
+    EXPECT_FALSE(has_nan(args.output.sliced(1, 1, 64)));
+  }
 }
 
 TEST_P(GatedMlp, SeesChangedWeightsUnlessTheyWerePacked) {
@@ -354,6 +429,22 @@ TEST_P(GatedMlp, RefusesBadArguments) {
 }
 
 SOLKERN_ON_EVERY_BACK_END(GatedMlp);
+
+class GatedMlpOnCuda : public GatedMlp {};
+
+// Two pairs of blocks have three tiles of 128 hidden units, of which the last is ragged.
+TEST_P(GatedMlpOnCuda, KeepsAllBlocksBusyInTheLastRound) {
+  use_threads(4);
+  cuda::Gpu& gpu = *eval::gpu_of(context_);
+  const bool is_hopper = gpu.device.architecture == "sm_90";
+  if (!is_hopper && gpu.device.architecture != "sm_100")
+    GTEST_SKIP() << "it has no pairs of blocks";
+  gpu.tuning.force(is_hopper ? "gated_tile=wgmma256" : "gated_tile=tcgen256");
+  expect_right(make(kBfloat16, {.width = 1664, .hidden = 352, .has_biases = true}), kBfloat16);
+  EXPECT_NE(gpu.tuning.describe().find("gated_tail_tile"), std::string::npos);
+}
+
+SOLKERN_ON_CUDA(GatedMlpOnCuda);
 
 class GatedMlpOnCpu : public GatedMlp {};
 

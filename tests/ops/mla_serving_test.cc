@@ -1,4 +1,7 @@
 // MLA with block tables, several query tokens, e4m3 caches and the smaller sizes.
+#include <algorithm>
+#include <cmath>
+
 #include "core/arithmetic.h"
 #include "core/views.h"
 #include "support/op_test.h"
@@ -54,17 +57,19 @@ class MlaServing : public OpTest {
     return dtype == DType::float32 ? 1e-4 : dtype == DType::float16 ? 1e-3 : 1e-2;
   }
 
-  void expect_right(const MlaDecodeArgs& args) {
+  void expect_close(const MlaDecodeArgs& args, const reference::AttentionResult& expected) {
     SCOPED_TRACE(format_text("{} q {} {} cache {}", to_string(args.q_nope.dtype()),
                              to_string(args.q_nope.shape()), to_string(args.ckv_cache.dtype()),
                              to_string(args.ckv_cache.shape())));
+    fill(args.output, kNaN);
+    run(args);
+    EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
+    EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
+  }
+
+  void expect_right(const MlaDecodeArgs& args) {
     const reference::AttentionResult expected = reference::mla_decode(args);
-    with_every_setting([&] {
-      fill(args.output, kNaN);
-      run(args);
-      EXPECT_TRUE(is_close(args.output, expected.output, bound(args)));
-      EXPECT_TRUE(is_close_lse(args.lse, expected.lse));
-    });
+    with_every_setting([&] { expect_close(args, expected); });
   }
 
   // One query token of one sequence, as a call with kv_indptr and no axis of tokens.
@@ -117,6 +122,46 @@ TEST_P(MlaServing, HidesLaterTokensThatLieInAnotherPartOfALongSequence) {
   expect_right(make({.tokens = 16, .heads = 2}, {is_on_cuda() ? 200 : 6150}));
   use_threads(1);
   expect_right(make({.tokens = 16, .heads = 2, .page_size = 64}, {is_on_cuda() ? 4100 : 6150}));
+}
+
+// From 16 tokens on, a page's size decides how many boxes of TMA make a tile. The last sequence
+// ends with a whole tile, of which only its last query token sees all.
+TEST_P(MlaServing, TakesManyQueryRowsInPagesOfAnySize) {
+  const std::vector<int64_t> lengths = {263, 0, 1, 128};
+  use_threads(3);
+  expect_right(make({.page_size = 64}, lengths));
+  for (const Shape& shape : std::initializer_list<Shape>{
+           {.tokens = 1, .heads = 128, .page_size = 128},
+           {.dtype = DType::float16, .cache = DType::float16, .tokens = 3, .heads = 25},
+           {.latent = 256, .rotary = 32, .page_size = 96},
+           {.page_size = 1},
+           {.cache = DType::float8_e4m3fn, .page_size = 64}}) {
+    use_threads(2 + static_cast<int>(random_.below(5)));
+    const MlaDecodeArgs args = make(shape, lengths);
+    expect_close(args, reference::mla_decode(args));
+  }
+}
+
+// With so many rows for each multiprocessor, CUDA's merge takes four heads and three parts at once.
+TEST_P(MlaServing, MergesALongSequenceAmongShortOnes) {
+  use_threads(7);
+  const MlaDecodeArgs args = make({}, {3, 700, 0, 5});
+  expect_close(args, reference::mla_decode(args));
+}
+
+TEST_P(MlaServing, CatchesABadPageInTheMiddleOfASequence) {
+  if (!is_on_cuda()) GTEST_SKIP() << "the CPU refuses the call";
+  use_threads(2);
+  for (const auto& [page_size, page] : {std::pair{16, -1}, {64, 1000}}) {
+    const MlaDecodeArgs args = make({.page_size = page_size}, {192, 128});
+    fill(only(only(args.kv_indices, 0, 0), 1, 112 / page_size), page);
+    run(args);
+    for (const Tensor& result : {args.output, args.lse}) {
+      EXPECT_TRUE(std::ranges::all_of(values_of(only(result, 0, 0)),
+                                      [](double value) { return std::isnan(value); }));
+      EXPECT_FALSE(has_nan(only(result, 0, 1)));
+    }
+  }
 }
 
 TEST_P(MlaServing, WidensEveryFloat8NumberExactly) {

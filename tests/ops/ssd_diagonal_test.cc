@@ -28,6 +28,14 @@ class SsdDiagonal : public OpTest {
             .output = output(dtype, by_head)};
   }
 
+  // Each dtype in short chunks, and bfloat16 in longer ones, which Hopper and Blackwell give to a
+  // kernel of their own.
+  static std::vector<std::pair<DType, int64_t>> dtypes_and_lengths() {
+    std::vector<std::pair<DType, int64_t>> all = {{DType::bfloat16, 100}};
+    for (const DType dtype : dtypes()) all.emplace_back(dtype, 64);
+    return all;
+  }
+
   static double bound(DType dtype) { return dtype == DType::float32 ? 1e-4 : 1e-2; }
 
   void run(const SsdDiagonalArgs& args) {
@@ -78,21 +86,51 @@ TEST_P(SsdDiagonal, TakesAnySizes) {
       {.chunks = 1, .length = 200, .heads = 7, .head_size = 192, .groups = 1, .state_size = 256}));
 }
 
-TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
+// On CUDA, blocks then begin and end inside heads, and go on across groups, chunks and batch items.
+TEST_P(SsdDiagonal, KeepsItsBitsOnFewMultiprocessors) {
+  SsdDiagonalArgs args =
+      make(DType::bfloat16,
+           {.batch = 2, .length = 113, .heads = 2, .head_size = 192, .state_size = 192});
+  fill(only(only(only(only(args.x, 0, 0), 1, 0), 2, 70), 4, 3), kNaN);
+  run(args);
+  const Tensor side_by_side = std::exchange(args.output, output_like(args.output));
+  use_threads(3);
+  run(args);
+  const auto is_same_in = [&](const auto& part) {
+    return is_same(part(args.output), part(side_by_side));
+  };
+  EXPECT_TRUE(is_same_in([](const Tensor& all) { return all.sliced(2, 0, 70); }));
+  EXPECT_TRUE(is_same_in([](const Tensor& all) { return only(all, 1, 1); }));
+  fill(only(only(only(only(args.x, 0, 0), 1, 0), 2, 70), 4, 3), 0);
+  expect_right(args);
+}
+
+// The CPU forms only those parts of C·Bᵀ that a group's heads have needed so far.
+TEST_P(SsdDiagonal, ServesAHeadThatRemembersAfterHeadsThatForget) {
+  use_threads(1);
   for (const DType dtype : dtypes()) {
+    const SsdDiagonalArgs args = make(dtype, {.length = 128, .groups = 1});
+    for (const auto& [head, step] : {std::pair{0, -30.0}, {1, -2.0}, {3, -5.0}})
+      fill(only(args.a, 1, head), step);
+    expect_right(args);
+  }
+}
+
+TEST_P(SsdDiagonal, KeepsSmallStepsThatFollowAHugeDecay) {
+  for (const auto& [dtype, length] : dtypes_and_lengths()) {
     for (const double step : {-3e4, -1e9, -kInfinity}) {
-      const SsdDiagonalArgs args = make(dtype, {}, uniform(-0.3, 0));
+      const SsdDiagonalArgs args = make(dtype, {.length = length}, uniform(-0.3, 0));
       fill(only(args.a, 3, 7), step);
       expect_right(args);
       fill(only(args.a, 3, 30), 0.5);
       expect_right(args);
     }
-    expect_right(make(dtype, {}, uniform(-1e4, 0)));
+    expect_right(make(dtype, {.length = length}, uniform(-1e4, 0)));
   }
 }
 
 TEST_P(SsdDiagonal, KeepsAHugeTokenThatHasAlmostDecayed) {
-  const SsdDiagonalArgs args = make(DType::bfloat16, {}, constant(-2));
+  const SsdDiagonalArgs args = make(DType::bfloat16, {.length = 70}, constant(-2));
   fill(only(args.x, 2, 9), 1e30);  // After 32 steps it is still 160 times the rest.
   run(args);
   const std::vector<double> later = values_of(only(args.output, 2, 9 + 32));
@@ -102,9 +140,10 @@ TEST_P(SsdDiagonal, KeepsAHugeTokenThatHasAlmostDecayed) {
 
 // C·Bᵀ passes float16's range, or falls below it, while the output stays within it.
 TEST_P(SsdDiagonal, TakesScoresOfAnySize) {
-  for (const DType dtype : dtypes()) {
+  for (const auto& [dtype, length] : dtypes_and_lengths()) {
     for (const auto& [of_b_and_c, of_x] : {std::pair{300.0, 1e-3}, {3e-4, 1e4}}) {
-      const SsdDiagonalArgs args = make(dtype, {.chunks = 1, .heads = 1, .groups = 1});
+      const SsdDiagonalArgs args =
+          make(dtype, {.chunks = 1, .length = length, .heads = 1, .groups = 1});
       multiply(args.b, of_b_and_c);
       multiply(args.c, of_b_and_c);
       multiply(args.x, of_x);
@@ -114,10 +153,10 @@ TEST_P(SsdDiagonal, TakesScoresOfAnySize) {
 }
 
 TEST_P(SsdDiagonal, FollowsRisingDecay) {
-  for (const DType dtype : dtypes()) {
-    expect_right(make(dtype, {}, uniform(0, 0.1)));
+  for (const auto& [dtype, length] : dtypes_and_lengths()) {
+    expect_right(make(dtype, {.length = length}, uniform(0, 0.1)));
     // A product of the steps would underflow here, and never come back.
-    const SsdDiagonalArgs args = make(dtype, {});
+    const SsdDiagonalArgs args = make(dtype, {.length = length});
     fill(args.a.sliced(3, 10, 12), -44);
     fill(args.a.sliced(3, 12, 14), 44);
     fill(args.b.sliced(2, 10, 14), 0);  // These would reach later tokens with a factor of e^44.
@@ -147,7 +186,8 @@ TEST_P(SsdDiagonal, FollowsARiseThatStartsLateInALongChunk) {
 TEST_P(SsdDiagonal, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
-    for (const DType dtype : dtypes()) expect_right(make(dtype, {}));
+    for (const auto& [dtype, length] : dtypes_and_lengths())
+      expect_right(make(dtype, {.length = length}));
   }
   const SsdDiagonalArgs args = make(DType::bfloat16, {});
   SsdDiagonalArgs strided = args;
@@ -167,8 +207,8 @@ TEST_P(SsdDiagonal, TakesMoreThan65535Heads) {
 }
 
 TEST_P(SsdDiagonal, KeepsNaNInItsOwnChunkAndHead) {
-  for (const DType dtype : dtypes()) {
-    SsdDiagonalArgs args = make(dtype, {.length = 61});
+  for (const auto& [dtype, length] : dtypes_and_lengths()) {
+    SsdDiagonalArgs args = make(dtype, {.length = length - 3});
     run(args);
     const Tensor clean = std::exchange(args.output, output_like(args.output));
     fill(only(only(args.x, 1, 0), 3, 0), kNaN);
@@ -186,14 +226,16 @@ TEST_P(SsdDiagonal, KeepsNaNInItsOwnChunkAndHead) {
 
 // Each chunk is spoiled from a token of its own on.
 TEST_P(SsdDiagonal, KeepsNaNAndInfinityFromEarlierTokens) {
-  const std::array<int64_t, 3> firsts = {1, 11, 38};
-  for (const DType dtype : dtypes()) {
+  for (const auto& [dtype, length] : dtypes_and_lengths()) {
+    const std::array<int64_t, 3> firsts = {1, 11, length - 26};
     for (int input = 0; input < 4; ++input) {
       for (const double poison : kNotFinite) {
-        const SsdDiagonalArgs args = make(dtype, {.chunks = 3, .heads = 1, .groups = 1});
+        const SsdDiagonalArgs args =
+            make(dtype, {.chunks = 3, .length = length, .heads = 1, .groups = 1});
         const Tensor a_by_tokens = args.a.transposed(1, 2).transposed(2, 3);
         const Tensor spoiled = std::array{args.x, a_by_tokens, args.b, args.c}[input];
-        for (int64_t n = 0; n < 3; ++n) fill(only(spoiled, 1, n).sliced(2, firsts[n], 64), poison);
+        for (int64_t n = 0; n < 3; ++n)
+          fill(only(spoiled, 1, n).sliced(2, firsts[n], length), poison);
         run(args);
         for (int64_t n = 0; n < 3; ++n) {
           SCOPED_TRACE(format_text("{}, {} from token {}", to_string(dtype), poison, firsts[n]));

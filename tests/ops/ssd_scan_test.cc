@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "problems/gpu.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -48,6 +51,12 @@ class SsdScan : public OpTest {
         tensors_of(args), [] { return 0; }, [&](Workspace) { ssd_step(context_, args); });
   }
 
+  // On CUDA, if the build has this setting.
+  void force(const std::string& setting, const std::string& option) {
+    if (is_on_cuda() && cuda::Setting::find(setting) != nullptr)
+      eval::gpu_of(context_)->tuning.force(setting + "=" + option);
+  }
+
   void expect_right(const SsdScanArgs& args) {
     SCOPED_TRACE(format_text("{} x {} b {}", to_string(args.x.dtype()), to_string(args.x.shape()),
                              to_string(args.b.shape())));
@@ -78,7 +87,9 @@ class SsdScan : public OpTest {
 
   // Some of the batch (axis 0) or of the tokens (axis 1), with the states unchanged.
   static SsdScanArgs part(SsdScanArgs args, int axis, int64_t begin, int64_t end) {
-    for (const auto input : kTokenInputs) args.*input = (args.*input).sliced(axis, begin, end);
+    for (const auto input : kTokenInputs) {
+      if (args.*input) args.*input = (args.*input).sliced(axis, begin, end);
+    }
     args.output = args.output.sliced(axis, begin, end);
     args.seq_idx = args.cu_seqlens = {};
     return args;
@@ -129,6 +140,26 @@ TEST_P(SsdScan, IsRightInEveryConfiguration) {
     for (const int64_t tokens : {0, 1, 5, 63, 64, 65, 131}) {
       expect_right(
           make(dtype, {.batch = 1, .tokens = tokens, .state_size = tokens % 3 == 0 ? 64 : 128}));
+    }
+  }
+}
+
+// Two groups of four panels of 64 columns, or enough chunks to use every stage of a pipeline again.
+TEST_P(SsdScan, KeepsItsBitsHoweverHeadsShareBAndC) {
+  for (const Sizes& sizes :
+       {Sizes{.batch = 1, .tokens = 70, .heads = 4, .head_size = 128, .groups = 2},
+        Sizes{.batch = 1, .tokens = 390, .heads = 4, .state_size = 128}}) {
+    SsdScanArgs args = make(DType::bfloat16, sizes);
+    args.z = {};
+    expect_right(args);
+    if (!is_on_cuda()) continue;
+    for (const char* panels : {"2", "1"}) {
+      for (const char* multicast : {"on", "off"}) {
+        SCOPED_TRACE(format_text("{} panels, multicast {}", panels, multicast));
+        force("ssd_scan_panels", panels);
+        force("ssd_scan_multicast", multicast);
+        expect_same_alone(args, args.initial_state, args.final_state);
+      }
     }
   }
 }
@@ -238,6 +269,118 @@ TEST_P(SsdScan, GivesASequenceTheSameBitsAloneAndInALargeBatch) {
                     only(args.final_state, 0, 23));
 }
 
+// On CUDA, with these few heads, sequences from 1,536 tokens on are split into segments.
+TEST_P(SsdScan, KeepsSlowlyDecayingStatesAcrossSegments) {
+  force("ssd_scan_panels", "2");
+  for (const DType dtype : dtypes()) {
+    SsdScanArgs args = make(dtype, {.batch = 1, .tokens = 1601, .state_size = 128});
+    args.z = {};
+    fill(only(args.a, 0, 0), 0);
+    fill(only(args.a, 0, 1), -0.02);
+    args.initial_state = args.final_state = tensor(DType::float32, args.final_state.shape());
+    expect_right(args);
+  }
+  // More segments than are chained at once, and a state that is padded.
+  const SsdScanArgs args = make(
+      DType::bfloat16, {.batch = 1, .tokens = 9300, .heads = 1, .head_size = 9, .state_size = 31});
+  fill(args.a, -0.002);
+  expect_right(args);
+}
+
+// A segment's whole decay passes float32's range, though no state does.
+TEST_P(SsdScan, KeepsAStateOfZeroThroughARisingDecay) {
+  SsdScanArgs args =
+      make(DType::bfloat16, {.batch = 1, .tokens = 1540, .heads = 1, .state_size = 128});
+  args.initial_state = {};
+  fill(args.a, 8);
+  fill(args.x.sliced(1, 0, 1520), 0);
+  expect_right(args);
+}
+
+TEST_P(SsdScan, KeepsTheBitsAndCheckpointsOfLongSequencesInAPool) {
+  // More sequences than a warp has lanes. Sequence 1 is padding, and 0 and 35 are long.
+  std::vector<int64_t> starts = {0, 1550};
+  for (int n = 1; n < 37; ++n) starts.push_back(starts.back() + (n == 35 ? 2100 : n % 3));
+  std::vector<int64_t> slots(37);
+  std::iota(slots.rbegin(), slots.rend(), 0);
+  slots[1] = -1;
+  SsdScanArgs args =
+      make(DType::bfloat16, {.batch = 1, .tokens = starts.back(), .head_size = 16, .states = 39});
+  args.z = {};
+  fill(args.a, -0.03);
+  force("ssd_scan_panels", "2");
+  const Tensor before = args.initial_state;
+  copy(before, args.final_state);
+  args.initial_state = args.final_state;
+  args.cu_seqlens = indices(starts);
+  args.state_indices = indices(slots);
+  args.pool.checkpoint_every = 960;
+  args.pool.checkpoint_indices = tensor(DType::int32, {37, 2}, constant(-1));
+  for (const int64_t m : {0, 1})
+    fill(only(only(args.pool.checkpoint_indices, 0, 35), 1, m), 37 + m);
+  run(args);
+  args.state_indices = {};
+  args.pool = {};
+  force("ssd_scan_panels", "1");
+  for (const int64_t n : {0, 2, 35}) {
+    expect_same_alone(part(args, 1, starts[n], starts[n + 1]), only(before, 0, slots[n]),
+                      only(args.final_state, 0, slots[n]));
+  }
+  for (const int64_t m : {0, 1}) {
+    SsdScanArgs prefix = part(args, 1, starts[35], starts[35] + 960 * (m + 1));
+    prefix.initial_state = only(before, 0, slots[35]);
+    EXPECT_TRUE(is_close_by_head(only(args.final_state, 0, 37 + m), 2,
+                                 reference::ssd_scan(prefix).final_states, bound(DType::bfloat16)));
+  }
+}
+
+TEST_P(SsdScan, KeepsTheBitsOfLongPartsThatSeqIdxMarks) {
+  // Item 0 begins and ends with long parts, and item 1 has one among short ones.
+  const std::vector<std::vector<int64_t>> starts = {{0, 1540, 1547, 1560, 3200},
+                                                    {0, 3, 700, 2400, 3200}};
+  SsdScanArgs args = make(DType::bfloat16, {.tokens = 3200, .heads = 1, .head_size = 16});
+  fill(args.a, -0.03);
+  args.seq_idx = tensor(DType::int32, {2, 3200}, constant(0));
+  for (const int64_t item : {0, 1}) {
+    for (const int n : {1, 3})
+      fill(only(args.seq_idx, 0, item).sliced(1, starts[item][n], starts[item][n + 1]), 1);
+  }
+  run(args);
+  for (const int64_t item : {0, 1}) {
+    for (int n = 0; n < 4; ++n) {
+      expect_same_alone(
+          part(part(args, 0, item, item + 1), 1, starts[item][n], starts[item][n + 1]),
+          n == 0 ? only(args.initial_state, 0, item) : Tensor(),
+          n == 3 ? only(args.final_state, 0, item) : Tensor());
+    }
+  }
+}
+
+// Sequence 1 is padding. With seq_idx, sequence 2 has a short part and then a long one.
+TEST_P(SsdScan, KeepsLongPaddingAndBadBoundariesFromThePool) {
+  for (const bool has_seq_idx : {false, true}) {
+    SsdScanArgs args = make(DType::bfloat16,
+                            {.batch = 1, .tokens = 3100, .heads = 1, .head_size = 8, .states = 3});
+    args.z = {};
+    copy(args.initial_state, args.final_state);
+    args.cu_seqlens = indices({0, 0, 1540, 3090});
+    args.state_indices = indices({0, -1, 2});
+    if (has_seq_idx) {
+      args.seq_idx = tensor(DType::int32, {1, 3100}, constant(0));
+      fill(args.seq_idx.sliced(1, 0, 1545), 1);
+    }
+    const reference::Array expected = reference::ssd_scan(args).output;
+    run(args);
+    EXPECT_TRUE(is_close_by_head(args.output, 1, expected, bound(DType::bfloat16)));
+    EXPECT_TRUE(is_same(args.final_state.sliced(0, 0, 2), args.initial_state.sliced(0, 0, 2)));
+    if (!is_on_cuda()) continue;
+    args.cu_seqlens = indices({0, 1600, -9000, 3100});
+    run(args);
+    EXPECT_TRUE(
+        std::ranges::all_of(values_of(args.output), [](double y) { return std::isnan(y); }));
+  }
+}
+
 TEST_P(SsdScan, AgreesInOnePassTwoPassesAndSingleSteps) {
   for (const DType dtype : dtypes()) {
     SsdScanArgs args = make(dtype, {.tokens = 100});
@@ -307,6 +450,23 @@ TEST_P(SsdScan, ReadsAndWritesAnyStrides) {
       expect_right(step_of(args, 3));
     }
   }
+}
+
+// The rows are aligned, but a tensor map can have neither of these strides.
+TEST_P(SsdScan, KeepsItsBitsWithARepeatedInputAndAReversedOutput) {
+  SsdScanArgs args = make(DType::bfloat16, {.tokens = 67, .heads = 1});
+  const Tensor b = repeated(args.b, 0);
+  copy(b, args.b);
+  run(args);
+  const MutableTensor other = output_like(args.output);
+  const Extents& strides = other.strides();
+  const Tensor expected = std::exchange(args.output, {other.sliced(0, 1, 2).data(),
+                                                      other.dtype(),
+                                                      other.shape(),
+                                                      {-strides[0], strides[1], strides[2], 1}});
+  args.b = b;
+  run(args);
+  EXPECT_TRUE(is_same(args.output, expected));
 }
 
 TEST_P(SsdScan, TakesMoreThan65535Heads) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/views.h"
+#include "problems/gpu.h"
 #include "support/op_test.h"
 
 namespace solkern::test {
@@ -193,6 +194,16 @@ class StatePools : public OpTest {
     return call.output;
   }
 
+  // Whether the calls so far have followed a forced setting whose options differ in their bits.
+  bool has_other_rounding() {
+    if (!is_on_cuda()) return false;
+    return std::ranges::any_of(
+        eval::gpu_of(context_)->tuning.followed(), [](const std::string& forced) {
+          return cuda::Setting::find(forced.substr(0, forced.find('=')))->bits() !=
+                 cuda::Bits::same;
+        });
+  }
+
   MutableTensor copy_of(const Tensor& pool) {
     const MutableTensor own = states(pool.shape()[0], nullptr);
     copy(pool, own);
@@ -288,22 +299,26 @@ TEST_P(StatePools, KeepCheckpointsThatAreTheStatesOfPrefixes) {
       const Slots checkpoints = {{3, -1}, {4, 99}, {5, 6}};  // The second sequence reaches none.
       call.state_indices = indices({0, 1, 2});
       call.pool = {.checkpoint_every = every, .checkpoint_indices = table(checkpoints)};
-      const MutableTensor expected = copy_of(before);
-      for (int64_t n = 0; n < 3; ++n) {
-        const auto keep = [&](int64_t tokens, int64_t slot) {
-          const MutableTensor state = copy_of(only(before, 0, n));
-          run_alone(call, starts_[n], starts_[n] + tokens, state);
-          copy(state, only(expected, 0, slot));
-        };
-        keep(starts_[n + 1] - starts_[n], n);
-        for (int64_t m = 0; m < 2 && n != 1; ++m) {
-          if (checkpoints[n][m] >= 0) keep((m + 1) * every, checkpoints[n][m]);
+      const auto by_prefixes = [&] {
+        const MutableTensor expected = copy_of(before);
+        for (int64_t n = 0; n < 3; ++n) {
+          const auto keep = [&](int64_t tokens, int64_t slot) {
+            const MutableTensor state = copy_of(only(before, 0, n));
+            run_alone(call, starts_[n], starts_[n] + tokens, state);
+            copy(state, only(expected, 0, slot));
+          };
+          keep(starts_[n + 1] - starts_[n], n);
+          for (int64_t m = 0; m < 2 && n != 1; ++m) {
+            if (checkpoints[n][m] >= 0) keep((m + 1) * every, checkpoints[n][m]);
+          }
         }
-      }
+        return values_of(expected);
+      };
+      const std::vector<double> by_default = by_prefixes();
       with_every_setting([&] {
         copy(before, call.final_state);
         run(call);
-        EXPECT_EQ(values_of(call.final_state), values_of(expected));
+        EXPECT_EQ(values_of(call.final_state), has_other_rounding() ? by_prefixes() : by_default);
       });
     }
   }

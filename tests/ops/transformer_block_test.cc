@@ -1,120 +1,11 @@
 #include "core/views.h"
+#include "support/block_test.h"
 #include "support/hard_operands.h"
-#include "support/op_test.h"
 
 namespace solkern::test {
 namespace {
 
-class TransformerBlock : public OpTest {
- protected:
-  struct Sizes {
-    int64_t batch = 2;
-    int64_t tokens = 110;
-    int64_t width = 64;
-    int64_t heads = 3;
-    int64_t head_size = 24;
-    int64_t context_tokens = 77;
-    int64_t context_width = 40;
-    int64_t hidden = 96;
-  };
-
-  TransformerBlockArgs make(const NumberFormat& format, const Sizes& s) {
-    const DType dtype = format.dtype;
-    const auto norm = [&] {
-      return LayerNorm{tensor(dtype, {s.width}, uniform(0.5, 1.5)),
-                       tensor(dtype, {s.width}, scaled(0.2))};
-    };
-    const auto attention = [&](int64_t source_width, bool has_biases) {
-      const int64_t inner = s.heads * s.head_size;
-      return Attention{.heads = s.heads,
-                       .query = linear(dtype, inner, s.width, has_biases),
-                       .key = linear(dtype, inner, source_width, has_biases),
-                       .value = linear(dtype, inner, source_width, has_biases),
-                       .out = linear(dtype, s.width, inner, true)};
-    };
-    return {.x = tensor(dtype, {s.batch, s.tokens, s.width}),
-            .context = tensor(dtype, {s.batch, s.context_tokens, s.context_width}),
-            .norm1 = norm(),
-            .self_attention = attention(s.width, true),
-            .norm2 = norm(),
-            .cross_attention = attention(s.context_width, false),
-            .norm3 = norm(),
-            .gate = linear(dtype, s.hidden, s.width, true),
-            .up = linear(dtype, s.hidden, s.width, true),
-            .down = linear(dtype, s.width, s.hidden, true),
-            .precision = format.precision,
-            .output = output(dtype, {s.batch, s.tokens, s.width})};
-  }
-
-  static Tensor weight_of(const Linear& layer) { return std::get<Tensor>(layer.weight); }
-
-  // A block whose output is its cross attention alone, so that nothing larger hides an error.
-  TransformerBlockArgs make_cross_attention(const NumberFormat& format, const Sizes& sizes) {
-    TransformerBlockArgs args = make(format, sizes);
-    multiply(args.x, 1e-6);
-    for (const Linear& layer : {args.self_attention.out, args.down}) {
-      fill(weight_of(layer), 0);
-      fill(layer.bias, 0);
-    }
-    fill(args.cross_attention.out.bias, 0);
-    return args;
-  }
-
-  // The first key's logit is `gap` above those of the others. They are alike, so their rounding
-  // errors are alike too.
-  TransformerBlockArgs make_with_sink(const NumberFormat& format, double gap, int64_t keys) {
-    TransformerBlockArgs args = make_cross_attention(
-        format, {.batch = 1, .tokens = 3, .heads = 1, .context_tokens = keys, .context_width = 16});
-    const Tensor others = args.context.sliced(1, 1, keys);
-    copy(repeated(others, 1), others);
-    fill(weight_of(args.cross_attention.key), 0);
-    args.cross_attention.key_mask = tensor(DType::float32, {1, keys}, constant(0));
-    fill(only(args.cross_attention.key_mask, 1, 0), gap);
-    return args;
-  }
-
-  // Key i's logit is key(i)·query/√24 for every query, with no mask. Both must be exact in
-  // bfloat16.
-  TransformerBlockArgs make_with_logits(const NumberFormat& format, int64_t keys, double query,
-                                        const std::function<double(int64_t)>& key) {
-    TransformerBlockArgs args = make_cross_attention(
-        format, {.batch = 1, .tokens = 3, .heads = 1, .context_tokens = keys, .context_width = 16});
-    Attention& attention = args.cross_attention;
-    attention.query.bias = tensor(format.dtype, {24}, constant(0));
-    fill(only(attention.query.bias, 0, 0), query);
-    for (const Linear& layer : {attention.query, attention.key}) fill(weight_of(layer), 0);
-    fill(only(only(weight_of(attention.key), 0, 0), 1, 0), 1);
-    fill(only(weight_of(attention.value), 1, 0), 0);
-    transform(only(args.context, 2, 0), [&, i = int64_t{0}](double) mutable { return key(i++); });
-    return args;
-  }
-
-  static reference::Array expected(const TransformerBlockArgs& args) {
-    return reference::transformer_block(args, reference::consecutive(0, row_count(args.x)));
-  }
-
-  // A row passes through a dozen roundings to bfloat16, so the worst one is well above the mean. It
-  // is held to float16's bound, times 8 for the three bits that bfloat16 lacks.
-  static testing::AssertionResult is_within_bounds(const Tensor& output,
-                                                   const reference::Array& right,
-                                                   const NumberFormat& format,
-                                                   double amplification = 1) {
-    const double row_bound = format.dtype == DType::bfloat16 ? 8 * kFloat16.bound : format.bound;
-    const auto rows = is_close(output, right, amplification * row_bound);
-    return rows ? is_close_as_a_whole(output, right, format.bound) : rows;
-  }
-
-  void run(const TransformerBlockArgs& args) {
-    OpTest::run(transformer_block, transformer_block_workspace_size, args);
-  }
-
-  void expect_right(const TransformerBlockArgs& args, const NumberFormat& format) {
-    run(args);
-    EXPECT_TRUE(is_within_bounds(args.output, expected(args), format))
-        << format << " x " << to_string(args.x.shape()) << " context "
-        << to_string(args.context.shape());
-  }
-};
+class TransformerBlock : public BlockTest {};
 
 TEST_P(TransformerBlock, TakesAnySizes) {
   const std::array<int64_t, 7> head_sizes = {24, 64, 128, 1, 7, 40, 97};
@@ -143,6 +34,22 @@ TEST_P(TransformerBlock, IsRightInEveryConfiguration) {
     for (const int64_t size : {40, 64, 80, 128}) {
       expect_right(make(format, {.batch = 1, .tokens = 250, .heads = 1, .head_size = size}),
                    format);
+    }
+  }
+}
+
+// With 800 keys, the product with the values can be in int16 too.
+TEST_P(TransformerBlock, TakesLargeHeadsOnTheCpu) {
+  if (is_on_cuda()) {
+    const TransformerBlockArgs args = make(kHigh, {.head_size = 129});
+    EXPECT_TRUE(is_refused([&] { run(args); }, "head size must be from 1 to 128, got 129"));
+    return;
+  }
+  for (const NumberFormat& format : formats()) {
+    for (const int64_t size : {129, 160, 256}) {
+      const Sizes sizes{
+          .batch = 1, .tokens = 37, .heads = 2, .head_size = size, .context_tokens = 800};
+      expect_right(make(format, sizes), format);
     }
   }
 }
@@ -196,57 +103,6 @@ TEST_P(TransformerBlock, IsAccurateWithLargeLogits) {
       EXPECT_TRUE(is_within_bounds(args.output, expected(args), format, is_on_cuda() ? factor : 1))
           << format << " × " << factor;
     }
-  }
-}
-
-TEST_P(TransformerBlock, CountsManySmallWeightsBesideASink) {
-  for (const NumberFormat& format : formats()) {
-    for (const auto& [gap, keys] : {std::pair{10.0, 96}, {8.9, 96}, {17.5, 96}, {12.0, 500}}) {
-      SCOPED_TRACE(format_text("gap {} over {}", gap, keys));
-      const TransformerBlockArgs args = make_with_sink(format, gap, keys);
-      expect_right(args, format);
-      // With a value of zero in the sink, as in real models, the small weights are all there is.
-      fill(only(args.context, 1, 0), 0);
-      multiply(args.context, 1000);
-      expect_right(args, format);
-    }
-  }
-  if (is_on_cuda()) return;  // It has no `highest`.
-  // 2e-5 allows for 300 roundings that all go one way, however many keys there are.
-  expect_right(make_with_sink(kHighest, 21.5, 131072), {DType::float32, std::nullopt, 2e-5});
-}
-
-// On CUDA a tile of 64 keys first tries the shift of the tile before, and some keys of each tile,
-// such as the last, get their exponential from a polynomial.
-TEST_P(TransformerBlock, FollowsLogitsThatRiseAlongTheKeys) {
-  for (const NumberFormat& format : formats({kHigh, kBfloat16})) {
-    for (const double step : {1.0, 4.0, 16.0}) {
-      const auto stairs = [](int64_t i) { return static_cast<double>((i >> 6) * 4 - i % 3); };
-      expect_right(make_with_logits(format, 400, step, stairs), format);
-    }
-    for (const double spike : {16.0, 512.0, 1024.0, 1536.0}) {
-      const auto one_key = [=](int64_t i) { return i == 127 ? spike : 0; };
-      expect_right(make_with_logits(format, 200, 1, one_key), format);
-    }
-  }
-}
-
-TEST_P(TransformerBlock, ChoosesTheLargestOfHugeLogits) {
-  for (const int64_t keys : {77, 200}) {
-    for (const double query : {0x1p22, 0x1p26, 0x1p40}) {
-      const auto key = [](int64_t i) { return i == 70 ? 7 : 5; };
-      expect_right(make_with_logits(kHigh, keys, query, key), kHigh);
-    }
-  }
-}
-
-// CUDA sums 4,096 keys at a time. The sink is in each segment in turn, and has half the weight.
-TEST_P(TransformerBlock, CountsEveryWeightOfALongContext) {
-  for (const int64_t sink : {0, 5000, 8250}) {
-    const TransformerBlockArgs args =
-        make_with_logits(kHigh, 8300, 1, [=](int64_t i) { return i == sink ? 44 : 0; });
-    transform(args.context.sliced(2, 1, 16), [](double x) { return x + 1; });
-    expect_right(args, kHigh);
   }
 }
 
@@ -402,28 +258,6 @@ TEST_P(TransformerBlock, IsUnaffectedByLogitsPastFloat16sRange) {
   expect_right(args, kFloat16);
 }
 
-TEST_P(TransformerBlock, IgnoresMaskedKeys) {
-  for (const NumberFormat& format : formats()) {
-    for (const double masked : {-1e4, -3e38, -kInfinity}) {
-      TransformerBlockArgs args = make(format, {.tokens = 100, .context_tokens = 210});
-      args.self_attention.key_mask = tensor(format.dtype, {2, 100});
-      const Tensor mask = tensor(DType::float32, {2, 210}, constant(0));
-      args.cross_attention.key_mask = mask;
-      fill(only(mask, 0, 0).sliced(1, 50, 210), masked);
-      fill(only(mask, 0, 1).sliced(1, 0, 120), masked);
-      // Padding may hold anything.
-      transform(only(args.context, 0, 0).sliced(1, 50, 210), [](double x) { return 300 * x; });
-      expect_right(args, format);
-    }
-  }
-}
-
-TEST_P(TransformerBlock, AddsNothingForAQueryWithEveryKeyMasked) {
-  TransformerBlockArgs args = make(kHigh, {});
-  args.cross_attention.key_mask = tensor(DType::float32, {2, 77}, constant(-kInfinity));
-  expect_right(args, kHigh);
-}
-
 TEST_P(TransformerBlock, ReadsAndWritesAnyStrides) {
   for (const Layout layout : kOddLayouts) {
     layout_ = layout;
@@ -480,8 +314,9 @@ TEST_P(TransformerBlock, RefusesBadArguments) {
           [](auto& a) { a.cross_attention = a.self_attention; });
   refuses("norm3.bias must have shape [64]", [](auto& a) { a.norm3.bias = a.gate.bias; });
   refuses("norm_eps must not be negative", [](auto& a) { a.norm_eps = -1; });
-  refuses("self_attention.query's head size must be from 1 to 128, got 129",
-          [&](auto& a) { a = make(kHigh, {.head_size = 129}); });
+  refuses(is_on_cuda() ? "self_attention.query's head size must be from 1 to 128, got 257"
+                       : "self_attention.query's head size must be from 1 to 256, got 257",
+          [&](auto& a) { a = make(kHigh, {.head_size = 257}); });
 }
 
 SOLKERN_ON_EVERY_BACK_END(TransformerBlock);

@@ -55,6 +55,12 @@ inline TensorList with_layers(TensorList tensors, std::initializer_list<Linear*>
   return tensors;
 }
 
+inline TensorList tensors_of(LinearArgs& a) { return with_layers({&a.x, &a.output}, {&a.layer}); }
+
+inline TensorList tensors_of(GatedExpertsArgs& a) {
+  return {&a.x, &a.gate, &a.up, &a.down, &a.expert_indices, &a.expert_weights, &a.output};
+}
+
 inline TensorList tensors_of(GatedMlpArgs& a) {
   return with_layers({&a.x, &a.output}, {&a.gate, &a.up, &a.down});
 }

@@ -6,7 +6,8 @@ namespace solkern {
 namespace {
 
 constexpr const char* kOp = "transformer_block";
-constexpr int64_t kMaxHeadSize = 128;
+constexpr int64_t kMaxHeadSize = 256;
+constexpr int64_t kMaxHeadSizeOnCuda = 128;
 
 void check_norm(const Checker& check, const ArgumentName& name, const LayerNorm& norm,
                 int64_t width) {
@@ -16,13 +17,14 @@ void check_norm(const Checker& check, const ArgumentName& name, const LayerNorm&
 
 // Returns heads · head size. `source` is the shape of what the keys and values come from.
 int64_t check_attention(const Checker& check, const LinearChecker& linear, const ArgumentName& name,
-                        const Attention& attention, int64_t width, const Extents& source) {
+                        const Attention& attention, int64_t width, const Extents& source,
+                        int64_t max_head_size) {
   const int64_t inner = linear.layer({&name, "query"}, attention.query, kAny, width);
   if (attention.heads < 1 || inner % attention.heads != 0) {
     check.fail("{}.heads must divide the {} rows of its query weight, got {}", name.text(), inner,
                attention.heads);
   }
-  check.range({&name, "query's head size"}, inner / attention.heads, 1, kMaxHeadSize);
+  check.range({&name, "query's head size"}, inner / attention.heads, 1, max_head_size);
   linear.layer({&name, "key"}, attention.key, inner, source[2]);
   linear.layer({&name, "value"}, attention.value, inner, source[2]);
   linear.layer({&name, "out"}, attention.out, width, inner);
@@ -45,10 +47,11 @@ TransformerBlockParams checked(const Call& call, const TransformerBlockArgs& arg
   if (!(args.norm_eps >= 0.0F)) check.fail("norm_eps must not be negative, got {}", args.norm_eps);
 
   const LinearChecker linear(check, args.x.dtype(), args.precision);
-  const int64_t self_width =
-      check_attention(check, linear, "self_attention", args.self_attention, width, x);
-  const int64_t cross_width =
-      check_attention(check, linear, "cross_attention", args.cross_attention, width, context);
+  const int64_t max_head_size = call.is_on_cuda() ? kMaxHeadSizeOnCuda : kMaxHeadSize;
+  const int64_t self_width = check_attention(check, linear, "self_attention", args.self_attention,
+                                             width, x, max_head_size);
+  const int64_t cross_width = check_attention(check, linear, "cross_attention",
+                                              args.cross_attention, width, context, max_head_size);
   const int64_t hidden = linear.layer("gate", args.gate, kAny, width);
   linear.layer("up", args.up, hidden, width);
   linear.layer("down", args.down, width, hidden);

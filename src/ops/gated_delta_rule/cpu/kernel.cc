@@ -87,7 +87,11 @@ class DeltaTask {
     const bool is_last = start + length == sequence.length();
     const Matrix q = sequence.rows(args.q, key_head_).from(start);
     const Matrix k = sequence.rows(args.k, key_head_).from(start);
+    const bool keeps_factors = chunk_.gains_by_factors() && !args.final_state &&
+                               sequence.slots().starts_from_zero() &&
+                               ceil_div(sequence.length(), kDeltaChunk) == 2;
     chunk_.load_keys(q, k, length);
+    if (keeps_factors && is_last) chunk_.read_through_kept_keys();
     for (int64_t panel = 0; panel < panels_; ++panel) {
       if (panel == 0 || column(panel) == 0) chunk_.load_gates(sequence, head(panel), start);
       const Matrix next_v = panel + 1 < panels_
@@ -97,8 +101,10 @@ class DeltaTask {
                       .output = rows(sequence, args.output, panel).from(start),
                       .columns = columns(panel)},
                      next_v, states_[panel], start == 0 && sequence.slots().starts_from_zero(),
-                     !is_last || static_cast<bool>(args.final_state));
+                     !(is_last || keeps_factors) || static_cast<bool>(args.final_state));
+      if (keeps_factors && !is_last) chunk_.keep_u(states_[panel]);
     }
+    if (keeps_factors && !is_last) chunk_.keep_keys();
   }
 
   const DeltaPartition& partition_;

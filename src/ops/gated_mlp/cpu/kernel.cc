@@ -1,7 +1,4 @@
 // The gated MLP on the CPU:  output = down(activation(gate(x)) ∘ up(x)).
-//
-// Tokens go in micro-batches. That bounds the workspace, but a weight that was not packed
-// beforehand is packed again for each micro-batch.
 #include "cpu/arithmetic.h"
 #include "cpu/feed_forward.h"
 #include "cpu/parallel.h"
@@ -10,8 +7,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace solkern::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr int64_t kMaxMicroBatchRows = 48 * kBandRows;
 
 class GatedMlp {
  public:
@@ -22,17 +17,10 @@ class GatedMlp {
   void run() {
     const GatedMlpArgs& args = p_.args;
     for (int64_t first = 0; first < p_.tokens; first += micro_batch_) {
-      engine_.prepare(x_, std::min(micro_batch_, p_.tokens - first), p_.width,
-                      [&](int64_t row, float* values) {
-                        load_row(row_of(args.x, first + row), p_.width, values);
-                      });
+      engine_.load(x_, args.x, first, std::min(micro_batch_, p_.tokens - first));
       gate_and_up(engine_, x_, args.gate, args.up, args.activation, hidden_);
-      engine_.multiply(hidden_, {&args.down}, [&](const OutputTile& sums) {
-        for (int64_t i = 0; i < sums.rows; ++i) {
-          store_row(sums.row(i), sums.columns,
-                    row_of(args.output, first + sums.first_row + i).from(0, sums.first_column));
-        }
-      });
+      engine_.multiply(hidden_, {&args.down},
+                       [&](const OutputTile& sums) { sums.store_to(args.output, first); });
     }
   }
 

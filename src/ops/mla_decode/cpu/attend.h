@@ -47,7 +47,8 @@ class MlaAttention {
       : p_(params),
         heads_(round_up(params.rows(), kLanes)),
         is_float8_(params.args.ckv_cache.dtype() == DType::float8_e4m3fn),
-        widens_twice_(is_float8_ && kRegisters == 16 && params.args.ckv_cache.strides()[2] == 1),
+        widens_twice_((is_float8_ || params.args.ckv_cache.dtype() == DType::float16) &&
+                      kRegisters == 16 && params.args.ckv_cache.strides()[2] == 1),
         value_scale_(params.args.cache_scale * (is_float8_ ? kFloat8Unit : 1)),
         in_place_(kWidensRows ||
                   (is_operand(params.args.ckv_cache) && is_operand(params.args.kpe_cache))),
@@ -108,7 +109,7 @@ class MlaAttention {
     for (int64_t start = begin; start < end; start += kBlock) {
       const int64_t tokens = std::min(kBlock, end - start);
       prefetcher_->take(tokens, ckv_, kpe_);
-      if (widens_twice_) std::copy_n(ckv_, tokens, float8_rows_);
+      if (widens_twice_) std::copy_n(ckv_, tokens, narrow_rows_);
       for (int64_t token = 0; token < tokens; token += kKeyRows) {
         prepare_rows(token, tokens);
         for (int64_t head = 0; head < heads_; head += kLanes) multiply_keys_by_queries(token, head);
@@ -210,25 +211,40 @@ class MlaAttention {
 
   // A left operand that broadcasts two words of a cache row at once, so that each load serves two
   // products. A head's logit is then the sum of two neighbouring lanes.
-  static HWY_INLINE auto word_pairs(const std::byte* const* rows) {
+  //
+  // A shift competes with the products for a port, and a mask does not. So past a row's first
+  // words, a widened word's first element is masked out of a load that starts one element earlier.
+  template <bool kIsPastStart>
+  static HWY_INLINE auto word_pairs(const std::byte* const* rows, int64_t first_pair) {
     std::array<const std::byte*, kKeyRows> held;
     SOLKERN_UNROLL
-    for (int row = 0; row < kKeyRows; ++row) held[row] = rows[row];
+    for (int row = 0; row < kKeyRows; ++row)
+      held[row] = rows[row] + first_pair * sizeof(Word) * (kWidensRows ? 1 : 2);
     return [held](int row, int64_t pair) SOLKERN_INLINE_LAMBDA {
+      const int64_t is_second = pair & 1;
+      int64_t offset = kWidensRows ? 4 * (pair - is_second) : 8 * pair;
+      if (kWidensRows && kIsPastStart) offset -= 2 * (1 - is_second);
       double bits;  // The cache need not be aligned to it.
-      const size_t offset = kWidensRows ? (pair - (pair & 1)) * sizeof(Word) : pair * sizeof(bits);
       std::memcpy(&bits, held[row] + offset, sizeof(bits));
       const Vector words = hn::BitCast(kFloat, hn::Set(hn::ScalableTag<double>(), bits));
-      return kWidensRows ? WidenedBfloat16::element(words, (pair & 1) != 0) : words;
+      return kWidensRows ? WidenedBfloat16::element(words, kIsPastStart || is_second != 0) : words;
     };
   }
 
+  HWY_INLINE void add_logits(Tile<kKeyRows, 2>& tile, const std::byte* const* keys,
+                             const Word* queries, int64_t depth) const {
+    constexpr int64_t kFirst = kWidensRows ? 8 : 0;
+    tile.template multiply_add<Format>(word_pairs<false>(keys, 0), RightRows{queries, 2 * kLanes},
+                                       kFirst);
+    multiply_add(tile, word_pairs<true>(keys, kFirst),
+                 RightRows{queries + kFirst * 2 * kLanes, 2 * kLanes},
+                 words_for<Format>(depth) / 2 - kFirst);
+  }
+
   HWY_NOINLINE void multiply_keys_by_queries(int64_t token, int64_t head) const {
-    const RightRows q_nope{q_ + head * kKeyWords, 2 * kLanes};
-    const RightRows q_pe{q_nope.words + kLatentWords * kLanes, 2 * kLanes};
     Tile<kKeyRows, 2> tile;
-    multiply_add(tile, word_pairs(ckv_ + token), q_nope, words_for<Format>(p_.latent) / 2);
-    multiply_add(tile, word_pairs(kpe_ + token), q_pe, words_for<Format>(p_.rotary) / 2);
+    add_logits(tile, ckv_ + token, q_ + head * kKeyWords, p_.latent);
+    add_logits(tile, kpe_ + token, q_ + head * kKeyWords + kLatentWords * kLanes, p_.rotary);
     SOLKERN_UNROLL
     for (int row = 0; row < kKeyRows; ++row) {
       const Vector low = tile.at(row, 0);
@@ -292,16 +308,22 @@ class MlaAttention {
       };
       if constexpr (kRegisters == 16) {
         WidenedFloat8 widened{};
-        const auto float8_values = [&, rows = float8_rows_](int64_t word, int64_t at)
+        const auto float8_values = [&, rows = narrow_rows_](int64_t word, int64_t at)
                                        SOLKERN_INLINE_LAMBDA {
                                          if (at == 0)
                                            widened = WidenedFloat8::load(rows[word] + column);
                                          return at == 0 ? widened.first : widened.second;
                                        };
-        if (!kWidensRows && widens_twice_) {
+        const auto float16_values = [column, rows = narrow_rows_](
+                                        int64_t word, int64_t at) SOLKERN_INLINE_LAMBDA {
+          return load(reinterpret_cast<const hwy::float16_t*>(rows[word]) + column + at);
+        };
+        if (kWidensRows || !widens_twice_) {
+          add_strip_through_copy(block, values, output + column);
+        } else if (is_float8_) {
           add_strip_through_copy(block, float8_values, output + column);
         } else {
-          add_strip_through_copy(block, values, output + column);
+          add_strip_through_copy(block, float16_values, output + column);
         }
       } else {
         for (int64_t head = 0; head < p_.rows(); head += kOutputRows) {
@@ -363,8 +385,8 @@ class MlaAttention {
   const MlaDecodeParams& p_;
   int64_t heads_;
   bool is_float8_;
-  // With 16 registers the values go through a copy anyway. Widening e4m3 rows once more there is
-  // cheaper than keeping a block of them as floats, which would overflow L1.
+  // With 16 registers the values go through a copy anyway. Widening e4m3 or float16 rows once more
+  // there is cheaper than keeping a block of them as floats, which would overflow L1.
   bool widens_twice_;
   float value_scale_;  // From the rows as they are read to the cache's true values.
   bool in_place_;
@@ -382,7 +404,7 @@ class MlaAttention {
   TokenPrefetcher* prefetcher_ = nullptr;
   const std::byte* ckv_[kBlock];
   const std::byte* kpe_[kBlock];
-  const std::byte* float8_rows_[kBlock];
+  const std::byte* narrow_rows_[kBlock];
 };
 
 }  // namespace solkern::cpu::HWY_NAMESPACE

@@ -14,12 +14,16 @@ namespace solkern::cpu::HWY_NAMESPACE {
 // optional.
 struct ScanPanel {
   Matrix x, d, z, output;
+  Matrix next_x;  // It is only prefetched.
   int64_t columns;
 };
 
 template <class Format>
 class ScanChunk {
  public:
+  // A shorter chunk has a smaller triangle, but a state in bfloat16 is packed once for each.
+  static constexpr int64_t kChunk = Format::kDepth == 1 ? 32 : 64;
+
   ScanChunk(Arena& arena, const SsdScanParams& params)
       : p_(params),
         state_stride_(padded(params.state_size)),
@@ -28,7 +32,7 @@ class ScanChunk {
         b_(arena.take<Word>(kChunk, word_stride_)),
         c_(arena.take<Word>(kChunk, word_stride_)),
         b_transposed_(arena.take<Word>(word_stride_, kChunk)),
-        b_by_tokens_(Format::kDepth == 1 ? b_ : arena.take<Word>(kChunk / 2, state_stride_)),
+        b_by_tokens_(Format::kDepth == 1 ? nullptr : arena.take<Word>(kChunk / 2, state_stride_)),
         s_(arena.take<Scratch>(1)) {}
 
   // The work that all heads of a group share.
@@ -62,14 +66,14 @@ class ScanChunk {
       store(exp(load(s.from_state + i)), s.from_state + i);
       store(exp(load(s.to_state + i)) * load(s.dt + i), s.to_state + i);
     }
-    Decay(s.log_steps, length_, s.steps)
-        .for_each_strip_row(
-            [&s](int64_t i, int64_t j, Vector first, Vector second) SOLKERN_INLINE_LAMBDA {
-              const float* gram = s.gram + i * kChunk + j;
-              store_left<Format>(load(gram) * first * load(s.dt + j),
-                                 load(gram + kLanes) * second * load(s.dt + j + kLanes),
-                                 s.scores + i * kTokenWords, j);
-            });
+    for_each_decay_strip<kChunk>(
+        s.log_steps, length_,
+        [&s](int64_t i, int64_t j, Vector first, Vector second) SOLKERN_INLINE_LAMBDA {
+          const float* gram = s.gram + i * kChunk + j;
+          store_left<Format>(load(gram) * first * load(s.dt + j),
+                             load(gram + kLanes) * second * load(s.dt + j + kLanes),
+                             s.scores + i * kTokenWords, j);
+        });
   }
 
   void advance(const ScanPanel& panel, StatePanel<Format> state, bool state_is_zero,
@@ -81,12 +85,11 @@ class ScanChunk {
     write_output(panel, state.words, state_is_zero ? 0 : state_words_);
     if (!keeps_state) return;
     pack_x([&](int64_t i) { return s_->to_state[i]; });
-    state.advance(s_->log_decay, state_is_zero, {b_by_tokens_, state_stride_}, s_->x_words,
-                  length_);
+    state.advance(s_->log_decay, state_is_zero,
+                  {{b_transposed_, kChunk}, {b_by_tokens_, state_stride_}}, s_->x_words, length_);
   }
 
  private:
-  static constexpr int64_t kChunk = kScanChunk;
   static constexpr int64_t kTokenWords = words_for<Format>(kChunk);
 
   struct Scratch {
@@ -94,14 +97,13 @@ class ScanChunk {
     Word scores[kChunk * kTokenWords];
     float dt[kChunk];
     float log_steps[kChunk];
-    float steps[kChunk];
     float from_state[kChunk];
     float to_state[kChunk];  // Times dt.
     float x[(kChunk + kCausalRows) * kPanel];
     Word x_words[kTokenWords * kPanel];
     float d[kPanel];
-    float z[kCausalRows * kPanel];
-    float output[kCausalRows * kPanel];
+    float z[kChunk * kPanel];
+    float output[kChunk * kPanel];
     float log_decay;  // Over the whole chunk.
   };
 
@@ -120,27 +122,28 @@ class ScanChunk {
                                  int64_t state_words) const {
     Scratch& s = *s_;
     if (panel.d.data != nullptr) load_row(panel.d, panel.columns, s.d);
-    for (int64_t i = 0; i < length_; i += kCausalRows) {
-      const int64_t rows = std::min<int64_t>(kCausalRows, length_ - i);
-      prefetch_rows(panel.output.from(i), rows, panel.columns);
-      Tile<kCausalRows> y;
-      y.multiply_add<Format>(LeftRows{c_ + i * word_stride_, word_stride_},
-                             RightRows{state, kPanel}, state_words);
+    for_each_row_tile(length_, [&]<int kRows>(int64_t i) SOLKERN_INLINE_LAMBDA {
+      const int64_t rows = std::min<int64_t>(kRows, length_ - i);
+      prefetch_rows<kLaterRows>(panel.output.from(i), rows, panel.columns);
+      prefetch_rows<kLaterRows>(panel.next_x.from(i), rows, panel.columns);
+      Tile<kRows> y;
+      y.template multiply_add<Format>(LeftRows{c_ + i * word_stride_, word_stride_},
+                                      RightRows{state, kPanel}, state_words);
       y.for_each([&](int row, int64_t, Vector& sum)
                      SOLKERN_INLINE_LAMBDA { sum = sum * splat(s.from_state[i + row]); });
       const LeftRows scores{s.scores + i * kTokenWords, kTokenWords};
       const RightRows x{Format::kDepth == 1 ? s.x : s.x_words, kPanel};
-      y.multiply_add<Format>(scores, x, words_for<Format>(i));
+      y.template multiply_add<Format>(scores, x, words_for<Format>(i));
       add_diagonal_block<Format>(y, scores, x, i);
       if (panel.d.data != nullptr) {
         y.for_each([&](int row, int64_t column, Vector& sum) SOLKERN_INLINE_LAMBDA {
           sum = hn::MulAdd(load(s.d + column), load(s.x + (i + row) * kPanel + column), sum);
         });
       }
-      y.store_to(s.output, kPanel);
-      if (panel.z.data != nullptr) gate(panel.z.from(i), rows, panel.columns);
-      store_rows(s.output, kPanel, rows, panel.columns, panel.output.from(i));
-    }
+      y.store_to(s.output + i * kPanel, kPanel);
+    });
+    if (panel.z.data != nullptr) gate(panel.z, length_, panel.columns);
+    store_rows(s.output, kPanel, length_, panel.columns, panel.output);
   }
 
   void gate(const Matrix& z, int64_t rows, int64_t columns) const {

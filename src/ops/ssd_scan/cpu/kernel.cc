@@ -98,7 +98,7 @@ class SsdTask {
   }
 
   int64_t end_of_chunk(int64_t start, int64_t end) const {
-    const int64_t furthest = std::min(start + kScanChunk, end);
+    const int64_t furthest = std::min(start + ScanChunk<Format>::kChunk, end);
     int64_t stop = start + 1;
     while (stop < furthest && !changes_at(stop)) ++stop;
     return stop;
@@ -116,13 +116,12 @@ class SsdTask {
                          load_element(matrix_of(args_.a, {h})),
                          args_.dt_bias ? load_element(matrix_of(args_.dt_bias, {h})) : 0);
       }
-      if (panel + 1 < panels_)
-        prefetch_rows<Cache::l2>(rows(args_.x, head(panel + 1), column(panel + 1)), length,
-                                 columns(panel + 1));
+      const int64_t next = (panel + 1) % panels_;
       chunk_.advance({.x = rows(args_.x, h, column(panel)),
                       .d = matrix_or_none(p_.d, {h, kColumn}, 0, column(panel)),
                       .z = rows(args_.z, h, column(panel)),
                       .output = rows(args_.output, h, column(panel)),
+                      .next_x = rows(args_.x, head(next), column(next)).from(next > 0 ? 0 : length),
                       .columns = columns(panel)},
                      states_[panel], state_is_zero, keeps_state);
     }

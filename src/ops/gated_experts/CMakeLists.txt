@@ -1,0 +1,3 @@
+solkern_sources(solkern
+  HOST op.cc
+  CPU_KERNELS cpu/kernel.cc)
