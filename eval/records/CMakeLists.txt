@@ -1,16 +1,18 @@
 # Reading, storing and ranking, which go through thousands of runs.
-add_library(solkern_records STATIC digest.cc document.cc files.cc import.cc listing.cc page.cc
-            ranking.cc run.cc samples.cc sealed.cc store.cc store_writer.cc verify.cc)
-target_link_libraries(solkern_records PUBLIC solkern_timing PRIVATE solkern_sha256)
+add_library(solkern_records STATIC decompressor.cc digest.cc document.cc files.cc import.cc
+            line_reader.cc listing.cc page.cc plain_text.cc ranking.cc run.cc samples.cc sealed.cc
+            store.cc store_writer.cc trace.cc verify.cc)
+target_link_libraries(solkern_records PUBLIC solkern_timing PRIVATE solkern_sha256 solkern_zstd)
 solkern_compile_as_one(solkern_records)
 
 # Making and showing single runs.
 add_library(solkern_record_views STATIC recording/attest.cc recording/problem_manifests.cc
-            recording/recording.cc report/comparison.cc report/details.cc report/site.cc)
+            recording/recording.cc report/comparison.cc report/details.cc report/site.cc
+            report/turns.cc)
 target_link_libraries(solkern_record_views PUBLIC solkern_records PRIVATE pantor::inja)
 solkern_compile_as_one(solkern_record_views)
 
-foreach(name index.html run.html style.css)
+foreach(name index.html problems.html run.html style.css)
   file(READ report/${name} ${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/${name})
 endforeach()

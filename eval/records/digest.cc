@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "records/plain_text.h"
 
 namespace solkern::records {
 namespace {
@@ -116,6 +117,13 @@ bool is_digest(std::string_view text) {
          text.find_first_not_of(kHexDigits, kDigestPrefix.size()) == std::string_view::npos;
 }
 
+Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec) {
+  return {{"apiVersion", kApiVersion},
+          {"kind", kind},
+          {"metadata", {{"name", name}, {"title", title}}},
+          {"spec", std::move(spec)}};
+}
+
 std::string digest_of_manifest(const Json& manifest) {
   std::string text;
   for (const char* key : {"apiVersion", "kind", "spec"}) {
@@ -147,8 +155,8 @@ std::string check_manifest(const Field& manifest, std::string_view kind) {
 void check_printed(const Place& place, std::string_view what, std::string_view printed,
                    std::string_view computed) {
   if (computed.starts_with(printed)) return;
-  place.fail(format_text("the {} {} disagrees with the manifests, which give {}", what, printed,
-                         computed));
+  place.fail(format_text("the {} {} disagrees with the manifests, which give {}", what,
+                         printable(printed), computed));
 }
 
 }  // namespace solkern::records

@@ -23,6 +23,8 @@ inline std::string hex_of(std::string_view digest) {
 // The start of a digest, enough to name a run in a table.
 inline std::string short_digest(std::string_view digest) { return hex_of(digest).substr(0, 12); }
 
+Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec);
+
 // A manifest's metadata does not affect its digest.
 std::string digest_of_manifest(const Json& manifest);
 

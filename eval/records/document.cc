@@ -25,10 +25,23 @@ class LineCounter : public std::streambuf {
     return line_;
   }
 
+  size_t bytes_read() const { return gptr() - eback(); }
+
  private:
   const char* counted_;
   int64_t line_;
 };
+
+[[noreturn]] void fail_too_deep(const Place& place) {
+  place.fail(format_text("a manifest may be nested at most {} deep", kDeepestManifest));
+}
+
+int depth_of(const Json& json) {
+  if (!json.is_structured()) return 0;
+  int deepest = 0;
+  for (const Json& child : json) deepest = std::max(deepest, depth_of(child));
+  return deepest + 1;
+}
 
 // The library's own builder keeps the last of two equal keys, and knows no lines or limits.
 class Builder {
@@ -77,9 +90,7 @@ class Builder {
   }
 
   bool open(Json::value_t type) {
-    if (open_.size() == deepest_) {
-      fail(format_text("a manifest may be nested at most {} deep", kDeepestManifest));
-    }
+    if (open_.size() == deepest_) fail_too_deep({file_, text_.line()});
     open_.push_back(&(next_slot() = Json(type)));
     return true;
   }
@@ -163,6 +174,7 @@ Document::Document(std::string_view text, Place start, int wrappers, Extent exte
   std::istream stream(&counter);
   Builder builder(root_, lines_, counter, start_.file, kDeepestManifest + wrappers);
   Json::sax_parse(stream, &builder, Json::input_format_t::json, extent == Extent::whole_text);
+  length_ = counter.bytes_read();
 }
 
 Place Document::place_of(const Json* member) const {
@@ -170,6 +182,10 @@ Place Document::place_of(const Json* member) const {
     if (known.member == member) return {start_.file, known.line};
   }
   return start_;
+}
+
+void check_depth(const Field& manifest) {
+  if (depth_of(manifest.object()) > kDeepestManifest) fail_too_deep(manifest.place());
 }
 
 const Json& member_at(const Json& json, std::string_view path) {

@@ -73,6 +73,8 @@ class Document {
 
   Field root() const { return {*this, &root_, &root_, "the document"}; }
   Place place_of(const Json* member) const;
+  // How many bytes of the text it took.
+  size_t length() const { return length_; }
 
   struct MemberLine {
     const Json* member;
@@ -83,7 +85,11 @@ class Document {
   Place start_;
   Json root_;
   std::vector<MemberLine> lines_;
+  size_t length_ = 0;
 };
+
+// For a manifest in a document whose other manifests lie deeper, so that parsing let it pass.
+void check_depth(const Field& manifest);
 
 // Follows a path such as "spec/timing". It gives null for whatever is not there.
 const Json& member_at(const Json& json, std::string_view path);

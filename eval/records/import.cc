@@ -1,75 +1,30 @@
 #include "records/import.h"
 
-#include <array>
-#include <cerrno>
-#include <cstring>
-
 #include "core/fail.h"
 #include "records/digest.h"
-#include "records/page.h"
+#include "records/trace.h"
 
 namespace solkern::records {
 namespace {
 
 constexpr int kRecordWrappers = 1;   // {"run": manifest}
 constexpr int kCatalogWrappers = 3;  // {"row": {"manifest": {"run": manifest}}}
-constexpr std::string_view kBlank = " \t\r\n";
 
-[[noreturn]] void fail_too_large(const Place& place) {
-  place.fail("a manifest may be at most 1 MiB, and a page, record or catalog line 8 MiB");
-}
+enum class Format { pages, record, catalog, traces };
 
-// Holds one line at a time, and stops reading one that is too long.
-class LineReader {
- public:
-  LineReader(std::istream& input, const std::string& file) : input_(input), place_{file} {}
-
-  bool next() {
-    line_.clear();
-    ++place_.line;
-    std::array<char, 4096> piece{};
-    do {
-      input_.clear(input_.rdstate() & ~std::ios::failbit);
-      input_.getline(piece.data(), piece.size());
-      if (input_.bad()) Place{place_.file}.fail(std::strerror(errno));
-      line_.append(piece.data(), input_.gcount() - (input_.good() ? 1 : 0));
-      if (line_.size() > kLargestDocument) fail_too_large(place_);
-    } while (input_.fail() && !input_.eof());
-    if (place_.line == 1 && line_.starts_with("\xEF\xBB\xBF")) line_.erase(0, 3);
-    return !line_.empty() || !input_.eof();
-  }
-
-  // Moves to the next line that is not blank.
-  bool next_with_text() {
-    while (next()) {
-      if (line_.find_first_not_of(kBlank) != std::string::npos) return true;
+// By the first line. One that is broken gets the error of the format that it mentions.
+Format format_of(const LineReader& lines) {
+  const std::string& line = lines.line();
+  const char first = line[line.find_first_not_of(kBlank)];
+  if (first != '{' && first != '[') return Format::pages;
+  for (const auto& [key, format] :
+       {std::pair("table", Format::catalog), std::pair("definition", Format::traces)}) {
+    if (line.find(format_text("\"{}\"", key)) != std::string::npos && first == '{' &&
+        Document(quote_non_finite(line), lines.place(), kCatalogWrappers).root()[key]) {
+      return format;
     }
-    return false;
   }
-
-  // From this line to the end.
-  std::string rest() {
-    std::string text = line_;
-    while (next()) {
-      text.append("\n").append(line_);
-      if (text.size() > kLargestDocument) fail_too_large(place_);
-    }
-    return text;
-  }
-
-  const std::string& line() const { return line_; }
-  const Place& place() const { return place_; }
-
- private:
-  std::istream& input_;
-  Place place_;
-  std::string line_;
-};
-
-// A first line that mentions a table but is broken gets the catalog's error.
-bool opens_catalog(const LineReader& lines) {
-  return lines.line().find("\"table\"") != std::string::npos &&
-         Document(lines.line(), lines.place(), kCatalogWrappers).root()["table"];
+  return Format::record;
 }
 
 void check_field(const Field& printed, std::string_view what, const std::string& computed) {
@@ -77,7 +32,10 @@ void check_field(const Field& printed, std::string_view what, const std::string&
 }
 
 Run check_record(const Field& record) {
-  return check_record(record["run"], record["protocol"], record["environment"]);
+  Run run = check_record(record["run"], record["protocol"], record["environment"]);
+  read_result(record["run"]["spec"],
+              run);  // Fails for a malformed result, which the line above forgives.
+  return run;
 }
 
 }  // namespace
@@ -86,26 +44,40 @@ void Importer::read(std::istream& input, const std::string& file) {
   LineReader lines(input, file);
   if (!lines.next_with_text()) Place{file, 1}.fail("it is empty");
   const Place start = lines.place();
-  const char first = lines.line()[lines.line().find_first_not_of(kBlank)];
-  if (first != '{' && first != '[') {
-    read_saved_page(std::string(start.line - 1, '\n') + lines.rest(), file);
-  } else if (opens_catalog(lines)) {
-    do {
-      read_catalog_line(Document(lines.line(), lines.place(), kCatalogWrappers).root());
-    } while (lines.next_with_text());
-  } else {
-    read_record(lines.rest(), start);
+  switch (format_of(lines)) {
+    case Format::pages:
+      read_pages(lines.rest(), start, [&](const Page& page) { add_page(page); });
+      break;
+    case Format::record: read_record(lines.rest(), start); break;
+    case Format::catalog:
+      do {
+        read_catalog_line(Document(lines.line(), lines.place(), kCatalogWrappers).root());
+      } while (lines.next_with_text());
+      break;
+    case Format::traces: read_traces(lines); break;
   }
+}
+
+void Importer::read_traces(LineReader& lines) {
+  Traces traces;
+  do {
+    if (!traces.add(Document(quote_non_finite(lines.line()), lines.place()).root())) {
+      ++counts_.skipped["traces without an evaluation"];
+    }
+  } while (lines.next_with_text());
+  traces.for_each_record(
+      [&](const Json& record, const Place& place) { read_record(canonical(record), place); });
 }
 
 std::string Importer::read_record(std::string_view text, const Place& start) {
   const Document document(text, start, kRecordWrappers);
   const Field record = document.root();
+  if (record["definition"] && !record["run"]) record.fail("each trace must be on one line");
   const Run run = check_record(record);
   check_field(record["digest"], "run digest", run.digest);
   add_run(record, run, "parts", add_parts(record, run));
   if (const Field key = record["comparison_key"]) {
-    unchecked_keys_.push_back({key.place(), read_digest(key), run});
+    unchecked_keys_.push_back({key.place(), read_digest(key), run, /*is_ours=*/true});
   }
   return run.digest;
 }
@@ -134,13 +106,10 @@ Json Importer::add_parts(const Field& record, const Run& run) {
   return parts;
 }
 
-void Importer::read_saved_page(std::string_view text, const std::string& file) {
-  const Page page = read_page(text, file);
-  const Document document(page.record, page.record_place, kRecordWrappers,
-                          Document::Extent::first_value);
-  const Run run = check_record(document.root());
+void Importer::add_page(const Page& page) {
+  const Run run = check_record(page.record->root());
   check_printed(page.digest_place, "run digest", page.digest, run.digest);
-  add_run(document.root(), run, "page", page.facts);
+  add_run(page.record->root(), run, "page", page.facts);
   unchecked_keys_.push_back({page.key_place, page.comparison_key, run});
 }
 
@@ -181,8 +150,9 @@ void Importer::read_catalog_run(const Field& row) {
 std::string Importer::add_manifest(const Field& manifest, std::string_view kind,
                                    const Field& printed) {
   std::string digest = check_manifest(manifest, kind);
+  check_depth(manifest);
   check_printed(printed.place(), format_text("{} digest", kind), read_digest(printed), digest);
-  if (kind == "Workload") workloads_.emplace(digest, read_workload_keys(manifest));
+  if (kind == "Workload") workloads_.emplace(digest, read_workload(manifest));
   if (writer_.add_manifest(digest, manifest.object()) == Change::added) ++counts_.manifests;
   return digest;
 }
@@ -200,9 +170,9 @@ void Importer::add_run(const Field& record, const Run& run, const char* source, 
 
 bool Importer::check_key(const PrintedKey& key) {
   const auto imported = workloads_.find(key.run.workload);
-  const std::optional<WorkloadKeys> workload =
-      imported != workloads_.end() ? imported->second : store_.workload_keys(key.run.workload);
-  if (workload) {
+  const std::optional<WorkloadSummary> workload =
+      imported != workloads_.end() ? imported->second : store_.workload(key.run.workload);
+  if (workload && !(key.is_ours && is_former_key(key.printed, key.run, *workload))) {
     check_printed(key.place, "comparison key", key.printed, comparison_key(key.run, *workload));
   }
   return workload.has_value();

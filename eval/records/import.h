@@ -3,6 +3,8 @@
 #include <istream>
 #include <map>
 
+#include "records/line_reader.h"
+#include "records/page.h"
 #include "records/store_writer.h"
 
 namespace solkern::records {
@@ -12,7 +14,7 @@ struct ImportCounts {
   int64_t updated = 0;
   int64_t unchanged = 0;
   int64_t manifests = 0;                   // New operations, workloads and implementations.
-  std::map<std::string, int64_t> skipped;  // Rows of the catalog, by table.
+  std::map<std::string, int64_t> skipped;  // Rows of the catalog by table, and traces.
 };
 
 // Checks what it reads and adds it to a store. An error, or no commit(), leaves the store as it
@@ -21,7 +23,7 @@ class Importer {
  public:
   explicit Importer(Store& store) : store_(store), writer_(store) {}
 
-  // A run page, a record's JSON or a catalog, told apart by their content.
+  // Run pages, a record's JSON, a catalog or traces, told apart by their content.
   void read(std::istream& input, const std::string& file);
   // Returns the run's digest.
   std::string read_record(std::string_view text, const Place& start);
@@ -33,9 +35,11 @@ class Importer {
     Place place;
     std::string printed;
     Run run;
+    bool is_ours = false;  // From `runs show --json`.
   };
 
-  void read_saved_page(std::string_view text, const std::string& file);
+  void add_page(const Page& page);
+  void read_traces(LineReader& lines);
   void read_catalog_line(const Field& line);
   void read_catalog_run(const Field& row);
   // `printed` is its digest according to the source. Returns the computed one.
@@ -48,7 +52,7 @@ class Importer {
   Store& store_;
   StoreWriter writer_;
   ImportCounts counts_;
-  std::map<std::string, WorkloadKeys> workloads_;
+  std::map<std::string, WorkloadSummary> workloads_;
   std::vector<PrintedKey> unchecked_keys_;
 };
 

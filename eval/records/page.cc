@@ -10,6 +10,8 @@
 namespace solkern::records {
 namespace {
 
+constexpr std::string_view kManifestHeading = "Canonical manifest";
+
 struct Line {
   std::string_view text;
   int64_t number;
@@ -22,12 +24,20 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
-std::vector<Line> lines_with_text(std::string_view text) {
+bool is_title(std::string_view line) {
+  return line.ends_with(" · KernelIndex") && line.find("Run ") != std::string_view::npos;
+}
+
+std::vector<Line> lines_with_text(std::string_view text, int64_t number) {
   std::vector<Line> lines;
-  for (int64_t number = 1; !text.empty(); ++number) {
+  for (; !text.empty(); ++number) {
     const size_t end = std::min(text.find('\n'), text.size() - 1);
     const std::string_view line = trimmed(text.substr(0, text[end] == '\n' ? end : end + 1));
-    if (!line.empty()) lines.push_back({line, number});
+    // A page ends without a line break, so `cat` puts the next one's title on its last line.
+    const size_t title = is_title(line) ? line.rfind("Run ") : 0;
+    for (const std::string_view part : {line.substr(0, title), line.substr(title)}) {
+      if (!part.empty()) lines.push_back({part, number});
+    }
     text.remove_prefix(end + 1);
   }
   return lines;
@@ -97,23 +107,33 @@ Json read_facts(Lines above, Lines below) {
   return facts;
 }
 
-}  // namespace
+// The lines after a record, up to the first sign of another page.
+Lines footer_of(Lines after, const std::string& file) {
+  const auto opens_page = [](const Line& line) {
+    return is_title(line.text) || line.text.starts_with("Primary measurement") ||
+           line.text == "Identity" || line.text.starts_with(kManifestHeading);
+  };
+  const Lines footer(after.begin(), std::find_if(after.begin(), after.end(), opens_page));
+  for (const Line& line : footer) {
+    for (const char* key : {"\"apiVersion\"", "\"table\"", "\"definition\""}) {
+      if (line.text.find(key) == std::string_view::npos) continue;
+      Place{file, line.number}.fail("JSON follows the page; give it a file of its own");
+    }
+  }
+  return footer;
+}
 
-Page read_page(std::string_view text, const std::string& file) {
-  const std::vector<Line> lines = lines_with_text(text);
-  const Lines heading = from(lines, "Canonical manifest");
+// Reads the first page of `lines`, which refer to `text`, and removes it from them.
+Page take_page(std::span<Line>& lines, std::string_view text, const std::string& file) {
+  const Lines heading = from(lines, kManifestHeading);
   if (heading.empty()) {
-    Place{file, 1}.fail(
-        "it is not a record's JSON, a catalog, or a run page with its \"Canonical manifest\", "
-        "saved as UTF-8 text");
+    Place{file, lines.front().number}.fail(
+        "the page that starts here has no \"Canonical manifest\"");
   }
   const Lines below = from(heading, "{");
-  if (below.empty()) {
+  if (below.empty() || !from(Lines(heading.data() + 1, below.data()), kManifestHeading).empty()) {
     Place{file, heading.front().number}.fail(
         "the page has no manifest here; open \"Show manifest\" before saving it");
-  }
-  for (const Line& line : lines) {
-    if (!is_utf8(line.text)) Place{file, line.number}.fail("the page must be saved as UTF-8");
   }
   const Lines above(lines.data(), heading.data());
   const auto place_of = [&](std::string_view label) {
@@ -121,17 +141,39 @@ Page read_page(std::string_view text, const std::string& file) {
     return Place{file, found.empty() ? 1 : found.front().number};
   };
   Page page;
-  page.record = text.substr(below.front().text.data() - text.data());
-  page.record_place = {file, below.front().number};
+  const std::string_view rest = text.substr(below.front().text.data() - text.data());
+  page.record = std::make_unique<Document>(rest, Place{file, below.front().number}, /*wrappers=*/1,
+                                           Document::Extent::first_value);
+  const char* end = rest.data() + page.record->length();
+  while (lines.size() > 1 && lines[1].text.data() < end) lines = lines.subspan(1);
+  lines.front().text.remove_prefix(
+      std::min<size_t>(end - lines.front().text.data(), lines.front().text.size()));
+  const Lines footer = footer_of(lines, file);
+  lines = lines.subspan(footer.size());
   page.digest_place = place_of(kDigestPrefix);
   page.digest = printed_digest(std::string(kDigestPrefix).append(value_of(above, kDigestPrefix)),
                                page.digest_place, "run digest");
   page.key_place = place_of("comparison key");
   page.comparison_key =
       printed_digest(value_of(above, "comparison key"), page.key_place, "comparison key");
-  page.facts = read_facts(above, below);
+  page.facts = read_facts(above, footer);
   page.facts["comparisonKey"] = page.comparison_key;
   return page;
+}
+
+}  // namespace
+
+void read_pages(std::string_view text, const Place& start, FunctionRef<void(const Page&)> use) {
+  std::vector<Line> lines = lines_with_text(text, start.line);
+  if (from(lines, kManifestHeading).empty()) {
+    Place{start.file, 1}.fail(
+        "it is not a record's JSON, a catalog, or a run page with its \"Canonical manifest\", nor "
+        "a trace. A file must be UTF-8 text, plain or compressed by zstd");
+  }
+  for (const Line& line : lines) {
+    if (!is_utf8(line.text)) Place{start.file, line.number}.fail("the page must be saved as UTF-8");
+  }
+  for (std::span<Line> rest = lines; !rest.empty();) use(take_page(rest, text, start.file));
 }
 
 }  // namespace solkern::records

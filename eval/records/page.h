@@ -1,13 +1,15 @@
-// A run page of KernelIndex, saved as text.
+// Run pages of KernelIndex, saved as text.
 #pragma once
 
+#include <memory>
+
+#include "core/function_ref.h"
 #include "records/document.h"
 
 namespace solkern::records {
 
 struct Page {
-  std::string_view record;  // The text from the record's opening brace on.
-  Place record_place;
+  std::unique_ptr<Document> record;
   // The page prints only the start of each.
   std::string digest;
   Place digest_place;
@@ -17,7 +19,7 @@ struct Page {
   Json facts = Json::object();
 };
 
-// The result refers to `text`.
-Page read_page(std::string_view text, const std::string& file);
+// Calls `use` with each page of a file. Fails if something else that could be imported follows one.
+void read_pages(std::string_view text, const Place& start, FunctionRef<void(const Page&)> use);
 
 }  // namespace solkern::records

@@ -23,7 +23,8 @@ void assign_ranks(Group& group) {
   int64_t rank = 1;
   auto tie = group.begin();
   for (auto run = group.begin(); run != group.end() && run->exclusion().empty(); ++run) {
-    if (!std::all_of(tie, run, [&](const Run& member) { return run->ties_with(member); })) {
+    if (run->value() != tie->value() &&
+        !std::all_of(tie, run, [&](const Run& member) { return run->ties_with(member); })) {
       tie = run;
       ++rank;
     }
@@ -35,8 +36,8 @@ void assign_ranks(Group& group) {
 Group in_order(const std::vector<Run*>& members) {
   std::multimap<std::tuple<double, std::string_view, std::string_view>, Run*> sorted;
   for (Run* run : members) {
-    const double latency = run->exclusion().empty() ? run->latency->value : HUGE_VAL;
-    sorted.emplace(std::tuple<double, std::string_view, std::string_view>(latency, run->observed_at,
+    const double value = run->exclusion().empty() ? *run->value() : HUGE_VAL;
+    sorted.emplace(std::tuple<double, std::string_view, std::string_view>(value, run->observed_at,
                                                                           run->digest),
                    run);
   }
@@ -57,14 +58,20 @@ Ranking::Ranking(std::vector<Run> runs) {
     Group group = in_order(list);
     assign_ranks(group);
     const Run& first = group.front();
-    std::string order =
-        first.problem + '\n' + first.setting.harness + '\n' + first.setting.hardware;
+    std::string order = first.problem + '\n' + first.setting.harness + '\n' +
+                        first.setting.hardware + '\n' + first.workload_size;
     by_problem.emplace(std::move(order), std::move(group));
   }
   for (auto& [order, group] : by_problem) {
     indices_.emplace(group.front().group(), groups_.size());
     groups_.push_back(std::move(group));
   }
+}
+
+std::map<std::string, std::vector<const Group*>> Ranking::problems() const {
+  std::map<std::string, std::vector<const Group*>> named;
+  for (const Group& group : groups_) named[group.front().problem].push_back(&group);
+  return named;
 }
 
 const Run& find_run(Store& store, const Ranking& ranking, std::string_view prefix) {

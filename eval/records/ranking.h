@@ -7,7 +7,7 @@
 
 namespace solkern::records {
 
-// Runs that may be ranked together: those that rank, lowest latency first, and then the others.
+// Runs that may be ranked together: those that rank, lowest value first, and then the others.
 using Group = std::vector<Run>;
 
 class Ranking {
@@ -16,6 +16,8 @@ class Ranking {
 
   // In the order of their problems.
   const std::vector<Group>& groups() const { return groups_; }
+  // The groups of each problem.
+  std::map<std::string, std::vector<const Group*>> problems() const;
   const Group& group_of(const Run& run) const { return groups_[indices_.at(run.group())]; }
 
  private:

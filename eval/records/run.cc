@@ -7,13 +7,15 @@
 #include "core/text.h"
 #include "problems/problem.h"
 #include "records/digest.h"
+#include "records/plain_text.h"
+#include "solkern/error.h"
 
 namespace solkern::records {
 namespace {
 
-std::optional<Latency> read_latency(const Field& figures, const std::string& statistic) {
-  if (!figures[statistic]) return std::nullopt;
-  const double value = read_nanoseconds(figures[statistic]);
+Latency read_latency(const Field& figures, const std::string& statistic) {
+  const Field other = figures["mean"] ? figures["mean"] : figures["median"];
+  const double value = read_nanoseconds(figures[statistic] ? figures[statistic] : other);
   const Field interval = figures["confidence95"];
   if (!interval) return Latency{value, value, value};
   const std::vector<Field> ends = interval.elements();
@@ -42,7 +44,37 @@ void read_scores(const Field& spec, Run& run) {
   }
 }
 
+std::string latency_metric(const Run& run) { return format_text("latency:{}:ns", run.statistic); }
+
+std::string key_of(const Run& run, const WorkloadSummary& workload, const std::string& metric) {
+  Json key;
+  key["v"] = 1;
+  key["operation"] = workload.operation;
+  key["workload"] = run.workload;
+  key["protocol"] = run.protocol;
+  key["environment"] = run.environment;
+  key["correctness"] = workload.correctness;
+  key["metric"] = metric;
+  return digest_of_bytes(canonical(key));
+}
+
+std::string size_of_workload(const Json& spec) {
+  if (const Json& cases = member_at(spec, "cases"); cases.is_array()) {
+    return format_text("{} case{}", cases.size(), cases.size() == 1 ? "" : "s");
+  }
+  const Json& axes = member_at(spec, "axes");
+  return axes.is_object() ? axes_text(axes) : "";
+}
+
 }  // namespace
+
+std::string axes_text(const Json& axes) {
+  std::vector<std::string> sizes;
+  for (const auto& [axis, size] : axes.get_ref<const Json::object_t&>()) {
+    sizes.push_back(format_text("{}={}", axis, canonical(size)));
+  }
+  return join(sizes, ",");
+}
 
 std::string problem_named(const std::string& name) {
   for (const eval::Problem& problem : eval::problems()) {
@@ -55,12 +87,26 @@ std::string Run::exclusion() const {
   if (is_retracted) return "retracted";
   if (is_superseded) return "superseded";
   if (!passed()) return "failed: " + status;
-  return latency ? "" : "no measurement";
+  return value() ? "" : "no measurement";
+}
+
+std::optional<double> Run::value() const {
+  if (latency) return latency->value;
+  return measurement ? std::optional(measurement->value) : std::nullopt;
+}
+
+std::string Run::metric() const {
+  if (!measurement) return latency ? latency_metric(*this) : "none";
+  return format_text("{}:{}:{}", measurement->metric, measurement->statistic, measurement->unit);
+}
+
+std::string Run::group() const {
+  return workload + protocol + environment + (measurement ? metric() : latency_metric(*this));
 }
 
 bool Run::ties_with(const Run& other) const {
-  return latency->value == other.latency->value ||
-         (setting.is_ours && latency->overlaps(*other.latency));
+  return value() == other.value() ||
+         (setting.is_ours && latency && other.latency && latency->overlaps(*other.latency));
 }
 
 // A number, or text such as "1.5 ms".
@@ -86,6 +132,18 @@ double read_nanoseconds(const Field& duration) {
   return nanoseconds;
 }
 
+void read_result(const Field& spec, Run& run) {
+  const Field figures = spec["timing"]["latencyNs"];
+  if (figures["mean"] || figures["median"]) {
+    run.latency = read_latency(figures, run.statistic);
+  } else if (spec["measurements"]) {
+    const std::vector<Field> all = spec["measurements"].elements();
+    if (all.empty()) return;
+    run.measurement = Measurement{all[0]["metric"].text(), all[0]["statistic"].text(),
+                                  all[0]["unit"].text(), all[0]["value"].number()};
+  }
+}
+
 Run read_run(const Field& manifest) {
   const Field spec = manifest["spec"];
   const Field metadata = manifest["metadata"];
@@ -103,9 +161,11 @@ Run read_run(const Field& manifest) {
   for (const Field& samples : {spec["evidence"]["rawSamples"], spec["timing"]["rawSamples"]}) {
     if (samples) run.samples = read_digest(samples["digest"]);
   }
-  if (const Field timing = spec["timing"]) {
-    run.statistic = timing["primaryStatistic"].text();
-    run.latency = read_latency(timing["latencyNs"], run.statistic);
+  if (const Field timing = spec["timing"]) run.statistic = timing["primaryStatistic"].text();
+  try {
+    read_result(spec, run);
+  } catch (const Error&) {
+    run.latency.reset();
   }
   read_scores(spec, run);
   return run;
@@ -127,11 +187,25 @@ Setting read_setting(const Field& protocol, const Field& environment) {
   return setting;
 }
 
-WorkloadKeys read_workload_keys(const Field& manifest) {
+WorkloadSummary read_workload(const Field& manifest) {
   const Field spec = manifest["spec"];
-  return {read_digest(spec["operationSpecDigest"]),
-          digest_of_bytes(
-              format_text(R"({{"correctness":{}}})", canonical(spec["correctness"].object())))};
+  return {.operation = read_digest(spec["operationSpecDigest"]),
+          .correctness = digest_of_bytes(
+              format_text(R"({{"correctness":{}}})", canonical(spec["correctness"].object()))),
+          .size = clipped(size_of_workload(spec.object()), kLongestName),
+          .statistic = clipped(text_at(spec.object(), "aggregation/statistic"), kLongestName),
+          .comparator = clipped(text_at(spec.object(), "correctness/comparator"), kLongestName),
+          .description =
+              clipped(text_at(spec.object(), "correctness/description"), kLongestDescription)};
+}
+
+ImplementationSummary read_implementation(const Field& manifest) {
+  const auto text = [&](std::string_view path) {
+    return clipped(text_at(manifest.object(), path), kLongestName);
+  };
+  const std::string title = text("metadata/title");
+  return {title.empty() ? text("metadata/name") : title, text("spec/projectRevision/commit"),
+          text("spec/projectRevision/treeDigest")};
 }
 
 void apply_setting(Run& run, const Setting& setting) {
@@ -152,16 +226,12 @@ Run check_record(const Field& run, const Field& protocol, const Field& environme
   return checked;
 }
 
-std::string comparison_key(const Run& run, const WorkloadKeys& workload) {
-  Json key;
-  key["v"] = 1;
-  key["operation"] = workload.operation;
-  key["workload"] = run.workload;
-  key["protocol"] = run.protocol;
-  key["environment"] = run.environment;
-  key["correctness"] = workload.correctness;
-  key["metric"] = format_text("latency:{}:ns", run.statistic);
-  return digest_of_bytes(canonical(key));
+std::string comparison_key(const Run& run, const WorkloadSummary& workload) {
+  return key_of(run, workload, run.metric());
+}
+
+bool is_former_key(std::string_view printed, const Run& run, const WorkloadSummary& workload) {
+  return key_of(run, workload, latency_metric(run)).starts_with(printed);
 }
 
 }  // namespace solkern::records

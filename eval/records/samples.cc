@@ -9,14 +9,6 @@
 
 namespace solkern::records {
 
-std::string CaseSamples::name() const {
-  std::vector<std::string> sizes;
-  for (const auto& [axis, size] : axes.get_ref<const Json::object_t&>()) {
-    sizes.push_back(format_text("{}={}", axis, canonical(size)));
-  }
-  return join(sizes, ",");
-}
-
 Latency estimate_latency(std::span<const std::vector<double>> lists) {
   constexpr int kResamples = 1000;
   const auto count = static_cast<double>(lists.size());

@@ -1,4 +1,4 @@
-// The raw samples of a run of our own, case by case.
+// A run's results case by case: the raw samples of our own runs, or the latencies of a trace.
 #pragma once
 
 #include <span>
@@ -12,13 +12,12 @@ struct CaseSamples {
   std::string failure;  // Empty if it passed.
   std::vector<double> samples_ns;
   std::optional<Latency> latency;  // The median. There is none for a wrong result.
-  double limit_ns = 0;
+  double limit_ns = 0;             // 0 if it is unknown.
   std::string bound;
   std::string config;
   std::optional<double> baseline_ns;
 
-  // "batch_size=2,seq_len=512"
-  std::string name() const;
+  std::string name() const { return axes_text(axes); }
 };
 
 // The geometric mean of the lists' medians. Its interval comes from resampling each list.

@@ -7,6 +7,9 @@
 namespace solkern::records {
 namespace {
 
+// Version 0.1 stored workloads and operations that were one level too deep.
+constexpr int kSpareLevels = 1;
+
 std::string checksum_line(std::string_view rest) {
   return R"({"checksum":")" + digest_of_bytes(rest) + "\"\n";
 }
@@ -40,11 +43,13 @@ Field Sealed::operator[](std::string_view name) {
   }
   const std::string_view rest = bytes.substr(found + label.size());
   const int64_t line = 2 + std::count(bytes.begin(), bytes.begin() + found, '\n');
-  return parsed_.emplace_back(rest.substr(0, rest.find('\n')), Place{place_.file, line}).root();
+  return parsed_
+      .emplace_back(rest.substr(0, rest.find('\n')), Place{place_.file, line}, kSpareLevels)
+      .root();
 }
 
 Json Sealed::members() const {
-  Json members = Document(bytes_, {place_.file, 1}, /*wrappers=*/1).root().object();
+  Json members = Document(bytes_, {place_.file, 1}, 1 + kSpareLevels).root().object();
   members.erase("checksum");
   return members;
 }

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "records/digest.h"
 #include "records/files.h"
+#include "records/plain_text.h"
 
 namespace solkern::records {
 
@@ -30,7 +31,9 @@ void check_name(const Field& content, const std::string& name, const std::string
 }
 
 void read_publication(Sealed& file, Run& run) {
-  if (const Field rank = file["page"]["rank"]) run.published_rank = rank.number();
+  const Field page = file["page"];
+  if (const Field rank = page["rank"]) run.published_rank = rank.number();
+  if (run.source.name.empty()) run.source.name = page["implementation"].text_or("");
   const Field catalog = file["catalog"];
   run.catalog_id = catalog["id"].text_or("");
   run.supersedes_id = catalog["supersedesId"].text_or("");
@@ -158,15 +161,17 @@ std::optional<Run> Store::run(const std::string& digest) {
                         check_record(manifest, file["protocol"], file["environment"]).setting);
     }
     apply_setting(run, settings_.at(shared));
+    run.source = implementation(run.implementation);
     read_publication(file, run);
     found = std::move(run);
   });
   if (!found) return found;
-  if (const std::optional<WorkloadKeys>& keys = workload_keys(found->workload)) {
-    std::string& key = comparison_keys_[found->group()];
-    if (key.empty()) key = comparison_key(*found, *keys);
+  if (const std::optional<WorkloadSummary>& summary = workload(found->workload)) {
+    std::string& key = comparison_keys_[found->group() + found->metric()];
+    if (key.empty()) key = comparison_key(*found, *summary);
     found->comparison_key = key;
-    if (found->problem.empty()) found->problem = operation_name(keys->operation);
+    found->workload_size = summary->size;
+    if (found->problem.empty()) found->problem = operation_name(summary->operation);
   }
   if (found->problem.empty()) found->problem = "unknown";
   return found;
@@ -197,7 +202,7 @@ std::string Store::operation_name(const std::string& digest) {
     const Json operation = manifest(digest);
     for (const char* path : {"metadata/name", "metadata/title"}) {
       const Json& name = member_at(operation, path);
-      if (name.is_string()) entry->second = problem_named(name);
+      if (name.is_string()) entry->second = clipped(problem_named(name), kLongestName);
     }
   }
   return entry->second;
@@ -227,31 +232,45 @@ std::vector<CaseSamples> Store::cases(const std::string& digest) {
   return found;
 }
 
-const std::optional<WorkloadKeys>& Store::workload_keys(const std::string& digest) {
+const std::optional<WorkloadSummary>& Store::workload(const std::string& digest) {
   const auto [entry, is_new] = workloads_.try_emplace(digest);
-  std::optional<WorkloadKeys>& keys = entry->second;
+  std::optional<WorkloadSummary>& summary = entry->second;
   if (is_new) {
     open_manifest(digest, [&](const Field& manifest) {
-      if (manifest["kind"].text().starts_with("Workload")) keys = read_workload_keys(manifest);
+      if (manifest["kind"].text().starts_with("Workload")) summary = read_workload(manifest);
     });
   }
-  return keys;
+  return summary;
 }
 
-const std::vector<Attestation>& Store::attestations_of(const std::string& run) {
-  if (!attestations_) {
-    attestations_.emplace();
-    for (const std::string& digest : digests(Category::attestations)) {
-      open_hashed(Category::attestations, digest, [&](const Field& root) {
-        const Attestation one{read_digest(root["run"]), root["kind"].text(), root["note"].text(),
-                              root["author"].text_or(""), root["at"].text()};
-        std::vector<Attestation>& list = (*attestations_)[one.run];
-        const auto is_later = [&](const Attestation& other) { return other.at > one.at; };
-        list.insert(std::find_if(list.begin(), list.end(), is_later), one);
-      });
-    }
+const ImplementationSummary& Store::implementation(const std::string& digest) {
+  const auto [entry, is_new] = implementations_.try_emplace(digest);
+  ImplementationSummary& summary = entry->second;
+  if (is_new && has(Category::manifests, digest)) {
+    open_manifest(digest, [&](const Field& manifest) { summary = read_implementation(manifest); });
   }
-  return (*attestations_)[run];
+  return summary;
+}
+
+bool Store::has_samples(const std::string& digest) {
+  const auto [entry, is_new] = sound_samples_.try_emplace(digest);
+  if (is_new) entry->second = !samples(digest).is_null();
+  return entry->second;
+}
+
+const std::map<std::string, std::vector<Attestation>>& Store::attestations() {
+  if (attestations_) return *attestations_;
+  std::multimap<std::string, Attestation> by_time;
+  for (const std::string& digest : digests(Category::attestations)) {
+    open_hashed(Category::attestations, digest, [&](const Field& root) {
+      const Attestation one{read_digest(root["run"]), root["kind"].text(), root["note"].text(),
+                            root["author"].text_or(""), root["at"].text()};
+      by_time.emplace(one.at, one);
+    });
+  }
+  attestations_.emplace();
+  for (const auto& [time, one] : by_time) (*attestations_)[one.run].push_back(one);
+  return *attestations_;
 }
 
 }  // namespace solkern::records

@@ -55,9 +55,12 @@ class Store {
   Json manifest(const std::string& digest);
   Json samples(const std::string& digest);
   std::vector<CaseSamples> cases(const std::string& digest);
-  const std::optional<WorkloadKeys>& workload_keys(const std::string& digest);
-  // Oldest first.
-  const std::vector<Attestation>& attestations_of(const std::string& run);
+  // These three read a file only once, however many runs ask.
+  const std::optional<WorkloadSummary>& workload(const std::string& digest);
+  const ImplementationSummary& implementation(const std::string& digest);
+  bool has_samples(const std::string& digest);
+  // By the digest of their run, oldest first.
+  const std::map<std::string, std::vector<Attestation>>& attestations();
 
   // Calls `use` with a file, if it is there. An error from either counts as damage to that file.
   void open_sealed(Category category, const std::string& digest, FunctionRef<void(Sealed&)> use);
@@ -77,14 +80,16 @@ class Store {
   std::filesystem::path folder_;
   std::map<std::string, std::string> damage_;
   std::map<std::string, Setting> settings_;
-  std::map<std::string, std::optional<WorkloadKeys>> workloads_;
+  std::map<std::string, std::optional<WorkloadSummary>> workloads_;
+  std::map<std::string, ImplementationSummary> implementations_;
+  std::map<std::string, bool> sound_samples_;
   std::map<std::string, std::string> comparison_keys_;
   std::map<std::string, std::string> operation_names_;
   std::optional<std::map<std::string, std::vector<Attestation>>> attestations_;
 };
 
 // Recomputes everything in every file, so that damage() is complete. Returns how many files it
-// read.
+// read. Fails, as bad input, if there is no store.
 size_t verify(Store& store);
 
 }  // namespace solkern::records

@@ -1,7 +1,7 @@
 #include "records/store_writer.h"
 
+#include "core/fail.h"
 #include "records/digest.h"
-#include "solkern/error.h"
 
 namespace solkern::records {
 
@@ -35,11 +35,19 @@ Json StoreWriter::members_of(const std::string& name, const char* manifest,
   }
 }
 
+void StoreWriter::stage(const std::string& name, const std::string& bytes) {
+  if (bytes.size() > kLargestStoredFile) {
+    fail_argument("a file of the store may be at most {} MiB, and {} would have {} bytes",
+                  kLargestStoredFile >> 20, name, bytes.size());
+  }
+  batch_.add(name, bytes);
+}
+
 Change StoreWriter::add_run(const std::string& digest, const Json& members) {
   const std::string name = file_name(Category::runs, digest);
   const Json known = members_of(name, "run", digest);
   if (known.is_null()) {
-    batch_.add(name, seal(members));
+    stage(name, seal(members));
     return Change::added;
   }
   // Facts are merged one by one, so that an older export does not undo a retraction.
@@ -48,7 +56,7 @@ Change StoreWriter::add_run(const std::string& digest, const Json& members) {
     if (members.contains(facts)) merged[facts].update(members[facts]);
   }
   if (merged == known) return Change::unchanged;
-  batch_.add(name, seal(merged));
+  stage(name, seal(merged));
   return Change::updated;
 }
 
@@ -57,7 +65,7 @@ Change StoreWriter::add_manifest(const std::string& digest, const Json& manifest
   if (!members_of(name, "manifest", digest).is_null()) return Change::unchanged;
   Json members;
   members["manifest"] = manifest;
-  batch_.add(name, seal(members));
+  stage(name, seal(members));
   return Change::added;
 }
 
@@ -65,7 +73,7 @@ std::string StoreWriter::add_hashed(Category category, const Json& content) {
   const std::string bytes = canonical(content);
   std::string digest = digest_of_bytes(bytes);
   const std::string name = file_name(category, digest);
-  if (bytes_of(name) != bytes) batch_.add(name, bytes);
+  if (bytes_of(name) != bytes) stage(name, bytes);
   return digest;
 }
 

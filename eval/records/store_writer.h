@@ -26,6 +26,9 @@ class StoreWriter {
   std::string bytes_of(const std::string& name) const;
   Json members_of(const std::string& name, const char* manifest, const std::string& digest) const;
 
+  // Refuses a file that would be too large to read back.
+  void stage(const std::string& name, const std::string& bytes);
+
   FileBatch batch_;
 };
 

@@ -1,4 +1,4 @@
-#include "core/text.h"
+#include "core/fail.h"
 #include "records/digest.h"
 #include "records/store.h"
 
@@ -6,10 +6,10 @@ namespace solkern::records {
 namespace {
 
 // A key that was printed before its workload arrived could not be checked on import.
-void verify_printed_keys(Sealed& file, const Run& run) {
-  if (run.comparison_key.empty()) return;
+void verify_printed_keys(Sealed& file, const Run& run, const WorkloadSummary& workload) {
   for (const char* source : {"page", "catalog"}) {
-    if (const Field key = file[source]["comparisonKey"]) {
+    const Field key = file[source]["comparisonKey"];
+    if (key && !is_former_key(key.text(), run, workload)) {
       check_printed(key.place(), "comparison key", key.text(), run.comparison_key);
     }
   }
@@ -21,7 +21,9 @@ void verify_run(Store& store, const std::string& digest) {
   store.open_sealed(Category::runs, digest, [&](Sealed& file) {
     file.members();
     check_record(file["run"], file["protocol"], file["environment"]);
-    verify_printed_keys(file, *run);
+    if (const auto& workload = store.workload(run->workload)) {
+      verify_printed_keys(file, *run, *workload);
+    }
     const Field parts = file["parts"];
     for (const auto& [part, category] :
          {std::pair("operation", Category::manifests), std::pair("workload", Category::manifests),
@@ -49,9 +51,19 @@ size_t verify(Store& store) {
   each(Category::runs, [&](const std::string& digest) { verify_run(store, digest); });
   each(Category::manifests, [&](const std::string& digest) { store.manifest(digest); });
   each(Category::samples, [&](const std::string& digest) { store.cases(digest); });
-  each(Category::attestations, [&](const std::string& digest) { store.attestations_of(digest); });
+  files += store.digests(Category::attestations).size();
+  for (const auto& [run, attestations] : store.attestations()) {
+    if (store.has(Category::runs, run)) continue;
+    store.note_damage(store.path_of(Category::runs, run),
+                      "it is missing: an attestation names this run");
+  }
   const std::filesystem::path format = store.folder() / kFormatFile;
-  if (files > 0 && !std::filesystem::exists(format)) store.note_damage(format, "it is missing");
+  if (std::error_code ignored; !std::filesystem::exists(format, ignored)) {
+    if (files == 0 && store.damage().empty()) {
+      fail_argument("there is no store of runs in {:?}", store.folder().native());
+    }
+    store.note_damage(format, "it is missing");
+  }
   return files;
 }
 

@@ -35,13 +35,6 @@ Json arguments_json(const std::vector<eval::TensorSpec>& specs, Json& axes) {
 
 }  // namespace
 
-Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec) {
-  return {{"apiVersion", kApiVersion},
-          {"kind", kind},
-          {"metadata", {{"name", name}, {"title", title}}},
-          {"spec", std::move(spec)}};
-}
-
 std::string_view dtype_name(DType dtype) { return traits_of(dtype).record_name; }
 
 Json case_axes(const eval::Problem& problem, const eval::Case& which) {

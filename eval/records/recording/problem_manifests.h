@@ -3,14 +3,12 @@
 
 #include <span>
 
-#include "records/document.h"
+#include "records/digest.h"
 #include "timing/trial.h"
 
 namespace solkern::records {
 
 inline constexpr const char* kComparator = "solkern_pass_rule";
-
-Json make_manifest(const char* kind, const std::string& name, const std::string& title, Json spec);
 
 std::string_view dtype_name(DType dtype);
 Json case_axes(const eval::Problem& problem, const eval::Case& which);

@@ -19,14 +19,17 @@ namespace {
 // Runs are comparable only while a protocol's text is the same, so it names no release. Raise its
 // version when the way of timing changes.
 Json protocol_manifest(const eval::Protocol& protocol) {
-  const char* version = protocol.holds_stream ? "protocol 2" : "protocol 1";
+  const char* version = protocol.holds_stream ? "protocol 4" : "protocol 3";
   std::string notes = format_text(
       "A run's latency is the geometric mean over its cases of each case's median. A case has up "
       "to {} warm-up calls, then {} to {} samples; each phase ends after {} s. Before every call "
-      "the caches are flushed and every tensor is moved.",
+      "the caches are flushed, every tensor is moved, and the values of every floating-point input "
+      "change. The outputs of one sample at random and of the last are checked.",
       protocol.warm_ups, protocol.least_samples, protocol.most_samples, protocol.seconds);
   if (protocol.holds_stream) {
-    notes += " A sample counts only if the stream was held until the whole call was queued.";
+    notes +=
+        " A sample counts only if the stream was held until the whole call was queued, unless the "
+        "call itself waits for the GPU.";
   }
   return make_manifest(
       "BenchmarkProtocol", format_text("solkern-{}", protocol.timer),
@@ -35,7 +38,7 @@ Json protocol_manifest(const eval::Protocol& protocol) {
        {"measurement",
         {{"timer", protocol.timer},
          {"compileIncluded", false},
-         {"inputRegeneration", "moved_each_sample"},
+         {"inputRegeneration", "changed_each_sample"},
          {"outlierPolicy", "none are dropped"},
          {"primaryStatistic", "mean"}}},
        {"correctness", {{"reference", "solkern's float64 reference"}, {"comparator", kComparator}}},
@@ -69,22 +72,28 @@ Json environment_manifest(const Context& context) {
 
 Json implementation_manifest(const Benchmark& benchmark, const Json& operation,
                              const Json& environment) {
+  Json spec = {
+      {"operation", {{"specDigest", digest_of_manifest(operation)}}},
+      {"support",
+       {{"hardwareArchitectures", Json::array({environment["spec"]["hardware"]["architecture"]})},
+        {"dtypes", Json::array({dtype_name(benchmark.problem.inputs.front().dtype)})}}}};
+  if (const eval::Implementation* solution = benchmark.solution) {
+    spec["projectRevision"] = {{"treeDigest", solution->source_digest}};
+    spec["callable"] = {{"language", solution->language}, {"symbol", solution->symbol}};
+    spec["licensing"] = Json::object();
+    return make_manifest("ImplementationRevision", "solution", solution->name, spec);
+  }
   const Revision& revision = benchmark.revision;
-  Json source = {{"version", version()}, {"treeDigest", revision.tree_digest}};
-  if (*revision.commit != '\0') source["commit"] = revision.commit;
+  spec["projectRevision"] = {{"version", version()}, {"treeDigest", revision.tree_digest}};
+  if (*revision.commit != '\0') spec["projectRevision"]["commit"] = revision.commit;
+  spec["callable"] = {{"language", eval::gpu_of(benchmark.context) != nullptr ? "cuda" : "cpp"}};
   const Json build = {{"name", "source"},
                       {"install", {{"kind", "source"}}},
                       {"requirements", {{"compiler", revision.compiler}}}};
-  return make_manifest(
-      "ImplementationRevision", "solkern", format_text("solkern {}", version()),
-      {{"projectRevision", source},
-       {"operation", {{"specDigest", digest_of_manifest(operation)}}},
-       {"callable", {{"language", eval::gpu_of(benchmark.context) != nullptr ? "cuda" : "cpp"}}},
-       {"support",
-        {{"hardwareArchitectures", Json::array({environment["spec"]["hardware"]["architecture"]})},
-         {"dtypes", Json::array({dtype_name(benchmark.problem.inputs.front().dtype)})}}},
-       {"buildVariants", Json::array({build})},
-       {"licensing", {{"declared", "Apache-2.0"}}}});
+  spec["buildVariants"] = Json::array({build});
+  spec["licensing"] = {{"declared", "Apache-2.0"}};
+  return make_manifest("ImplementationRevision", "solkern", format_text("solkern {}", version()),
+                       spec);
 }
 
 // A record's score stands beside the leaderboard's, so one from another clock is left out.
@@ -98,12 +107,7 @@ CaseSamples samples_of(const eval::Problem& problem, const eval::CaseResult& res
   CaseSamples one;
   one.axes = case_axes(problem, result.which);
   one.config = result.config;
-  std::vector<std::string> failures;
-  for (size_t i = 0; i < result.outputs.size(); ++i) {
-    if (result.outputs[i].passed()) continue;
-    failures.push_back(format_text("{}: {}", problem.outputs[i].name, result.outputs[i].failure));
-  }
-  one.failure = join(failures, "; ");
+  one.failure = join(failures_of(problem, result), "; ");
   if (keeps_score(result)) one.baseline_ns = nanoseconds(result.score->baseline_us);
   if (!result.timing) return one;
   for (const double sample : result.timing->samples_us) {
@@ -137,14 +141,17 @@ Json measurements_json(std::span<const eval::CaseResult> cases) {
   };
   const auto count = static_cast<double>(cases.size());
   double log_share = 0;
+  double log_needed_share = 0;
   std::vector<double> clocks;
   std::vector<eval::ScoredCase> scored;
   for (const eval::CaseResult& result : cases) {
     log_share += std::log(result.timing->limit_share()) / count;
+    log_needed_share += std::log(result.timing->needed_share()) / count;
     if (keeps_score(result)) scored.push_back(*result.score);
     clocks.push_back(result.timing->clock_mhz);
   }
   add("limit_share", "ratio", "geometric_mean", std::exp(log_share));
+  add("needed_share", "ratio", "geometric_mean", std::exp(log_needed_share));
   if (clocks.front() > 0) add("sm_clock", "MHz", "median", eval::quantile(clocks, 0.5));
   if (scored.size() == cases.size()) {
     const eval::SuiteScore score = eval::score_suite(scored);
@@ -160,10 +167,11 @@ Json measurements_json(std::span<const eval::CaseResult> cases) {
 Json outcome_json(const Benchmark& benchmark, Json& samples) {
   std::vector<CaseSamples> cases;
   double matched = 1;
-  bool passed = true;
+  std::string status = "passed";  // Or that of the first case that did not.
   for (const eval::CaseResult& result : benchmark.cases) {
     cases.push_back(samples_of(benchmark.problem, result));
-    passed = passed && result.passed();
+    if (status == "passed") status = result.status();
+    if (result.breakdown) matched = 0;
     for (const eval::Comparison& output : result.outputs) {
       matched = std::min(matched, output.within_tolerance);
     }
@@ -171,11 +179,11 @@ Json outcome_json(const Benchmark& benchmark, Json& samples) {
   samples = samples_json(cases, benchmark.seed);
   const std::string digest = digest_of_bytes(canonical(samples));
   const Json artifact = {{"uri", file_name(Category::samples, digest)}, {"digest", digest}};
-  Json spec = {{"status", passed ? "passed" : "incorrect_numerical"},
+  Json spec = {{"status", status},
                {"correctness", {{"comparator", kComparator}, {"matchedRatio", matched}}},
                {"evidence", {{"rawSamples", artifact}}},
                {"observedAt", time_now()}};
-  if (passed) {
+  if (status == "passed") {
     spec["timing"] = timing_json(cases);
     spec["timing"]["rawSamples"] = artifact;
     spec["measurements"] = measurements_json(benchmark.cases);
@@ -192,7 +200,7 @@ void require_recordable(const Context& context, const Store& store) {
   StoreWriter(store).commit();
 }
 
-std::string record_benchmark(Store& store, const Benchmark& benchmark) {
+std::string make_record(const Benchmark& benchmark) {
   const eval::Problem& problem = benchmark.problem;
   Json record;
   record["operation"] = operation_manifest(problem);
@@ -206,15 +214,20 @@ std::string record_benchmark(Store& store, const Benchmark& benchmark) {
     spec[part + "Digest"] = digest_of_manifest(record[part]);
   }
   const size_t cases = benchmark.cases.size();
-  record["run"] = make_manifest("BenchmarkRun", "solkern-" + problem.name,
-                                format_text("solkern {} · {} · {} case{}", version(), problem.name,
-                                            cases, cases == 1 ? "" : "s"),
-                                spec);
+  record["run"] =
+      make_manifest("BenchmarkRun", "solkern-" + problem.name,
+                    format_text("{} · {} · {} case{}",
+                                record["implementation"]["metadata"]["title"].get<std::string>(),
+                                problem.name, cases, cases == 1 ? "" : "s"),
+                    spec);
   record["run"]["metadata"]["labels"]["benchmark"] = problem.benchmark_name;
+  return canonical(record);
+}
 
-  // Our own record passes the same checks as anyone's.
+// Our own record passes the same checks as anyone's.
+std::string store_record(Store& store, const std::string& record) {
   Importer importer(store);
-  std::string digest = importer.read_record(canonical(record), {"the new record"});
+  std::string digest = importer.read_record(record, {"the new record"});
   importer.commit();
   return digest;
 }

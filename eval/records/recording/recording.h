@@ -1,8 +1,9 @@
-// Turns a benchmark of ours into a record.
+// Turns the result of `bench` into a record.
 #pragma once
 
 #include <span>
 
+#include "problems/implementation.h"
 #include "records/recording/revision.h"
 #include "records/store.h"
 #include "timing/trial.h"
@@ -16,12 +17,16 @@ struct Benchmark {
   eval::Protocol protocol;
   int64_t seed;
   Revision revision;
+  const eval::Implementation* solution = nullptr;  // If the kernel is not ours.
 };
 
 // Refuses a simulated device and a store that cannot be written, before time is spent on a run.
 void require_recordable(const Context& context, const Store& store);
 
-// Stores the run with its manifests and samples, and returns its digest.
-std::string record_benchmark(Store& store, const Benchmark& benchmark);
+// The run with its manifests and samples, as `runs import` reads it.
+std::string make_record(const Benchmark& benchmark);
+
+// Returns the run's digest.
+std::string store_record(Store& store, const std::string& record);
 
 }  // namespace solkern::records

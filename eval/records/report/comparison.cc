@@ -1,5 +1,7 @@
 #include "records/report/comparison.h"
 
+#include <cmath>
+
 #include "core/fail.h"
 #include "records/digest.h"
 #include "records/listing.h"
@@ -9,15 +11,20 @@ namespace {
 
 // Whatever decides a run's group, by name.
 std::map<std::string, std::string> conditions_of(const Details& details) {
-  const Json conditions = {{"problem", details.run.problem},
-                           {"statistic", details.run.statistic},
-                           {"protocol", member_at(details.record, "protocol/spec")},
-                           {"environment", member_at(details.record, "environment/spec")},
-                           {"workload", {{"digest", short_digest(details.run.workload)}}}};
+  const Json conditions = {
+      {"problem", details.run.problem},
+      {"statistic", details.run.statistic},
+      {"metric", details.run.measurement ? Json(details.run.metric()) : Json()},
+      {"protocol", member_at(details.record, "protocol/spec")},
+      {"environment", member_at(details.record, "environment/spec")},
+      {"workload", {{"digest", short_digest(details.run.workload)}}}};
   const Rows rows = flatten(conditions);
   std::map<std::string, std::string> named(rows.begin(), rows.end());
-  if (const Json& cases = member_at(details.workload, "spec/cases"); cases.is_array()) {
+  const Json workload = details.store.manifest(details.run.workload);
+  if (const Json& cases = member_at(workload, "spec/cases"); cases.is_array()) {
     named["workload.cases"] = std::to_string(cases.size());
+  } else {
+    named["workload.axes"] = details.workload.size;
   }
   return named;
 }
@@ -33,7 +40,7 @@ std::string change_text(const Latency& run, const Latency& other) {
 std::string side_text(const char* letter, const Details& details) {
   const std::string scores = score_text(details.run);
   return format_text("{}  {}  {}\n   {}{}\n   {}\n", letter, short_digest(details.run.digest),
-                     printable(details.run.title), latency_with_interval(details.run.latency),
+                     printable(details.run.title), printable(value_with_interval(details.run)),
                      scores.empty() ? "" : " · " + scores, printable(standing_text(details)));
 }
 
@@ -56,18 +63,25 @@ Json case_latency_json(const CaseSamples& one) {
 
 }  // namespace
 
-RunComparison::RunComparison(const Details& run, const Details& other) : run_(run), other_(other) {}
-
-std::string RunComparison::obstacle() const {
-  if (run_.run.group() != other_.run.group()) return "the runs are in different comparison groups";
-  for (const Run* run : {&run_.run, &other_.run}) {
-    if (!run->rank) {
-      return format_text("run {} does not rank ({})", short_digest(run->digest),
-                         printable(run->exclusion()));
+std::string obstacle_between(const Run& run, const Run& other) {
+  if (run.group() != other.group()) return "the runs are in different comparison groups";
+  for (const Run* one : {&run, &other}) {
+    if (!one->rank) {
+      return format_text("run {} does not rank ({})", short_digest(one->digest),
+                         printable(one->exclusion()));
     }
   }
   return {};
 }
+
+std::optional<double> ratio_of(const Run& run, const Run& other) {
+  if (run.latency && other.latency) return ratio_of(*run.latency, *other.latency);
+  const double ratio = *run.value() / *other.value();
+  return *other.value() > 0 && ratio > 0 && std::isfinite(ratio) ? std::optional(ratio)
+                                                                 : std::nullopt;
+}
+
+RunComparison::RunComparison(const Details& run, const Details& other) : run_(run), other_(other) {}
 
 bool RunComparison::is_regression(double percent) const {
   const Run& run = run_.run;
@@ -76,13 +90,20 @@ bool RunComparison::is_regression(double percent) const {
     fail_argument("--fail-if-slower cannot judge: {}", why);
   }
   // Not as a ratio, whose rounding would make exactly `percent` count as more.
-  const double other = other_.run.latency->value;
-  return !run.ties_with(other_.run) && 100 * (run.latency->value - other) > percent * other;
+  const double other = *other_.run.value();
+  return !run.ties_with(other_.run) && 100 * (*run.value() - other) > percent * std::abs(other);
 }
 
 std::string RunComparison::verdict() const {
   if (const std::string why = obstacle(); !why.empty()) return "No winner: " + why + ".";
   if (&run_.run == &other_.run) return "A and B are the same run.";
+  if (!run_.run.latency || !other_.run.latency) {
+    if (run_.run.ties_with(other_.run)) return "They tie.";
+    const std::optional<double> ratio = ratio_of(run_.run, other_.run);
+    return format_text("A's {} is {} than B's{}.", printable(value_name(run_.run)),
+                       run_.run.value() < other_.run.value() ? "lower" : "higher",
+                       ratio ? format_text(" ({:+.1f}%)", 100 * (*ratio - 1)) : "");
+  }
   const Latency& run = *run_.run.latency;
   const Latency& other = *other_.run.latency;
   if (run_.run.ties_with(other_.run)) {
@@ -155,9 +176,9 @@ Json RunComparison::json() const {
   if (is_judged) {
     const Run& run = run_.run;
     const Run& other = other_.run;
-    json["ratio"] = ratio_of(*run.latency, *other.latency);
+    if (const std::optional<double> ratio = ratio_of(run, other)) json["ratio"] = *ratio;
     if (!run.ties_with(other)) {
-      json["winner"] = (run.latency->value < other.latency->value ? run : other).digest;
+      json["winner"] = (run.value() < other.value() ? run : other).digest;
     }
   }
   for (const Difference& one : differences()) {

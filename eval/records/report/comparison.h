@@ -4,6 +4,11 @@
 
 namespace solkern::records {
 
+// Why two runs have no verdict. Empty if they have one.
+std::string obstacle_between(const Run& run, const Run& other);
+// Of their values. There is none for a measurement of zero or less.
+std::optional<double> ratio_of(const Run& run, const Run& other);
+
 // A run beside another. Only within a group is there a ratio or a winner.
 class RunComparison {
  public:
@@ -27,8 +32,7 @@ class RunComparison {
     const CaseSamples* of_other;
   };
 
-  // Why there is no verdict. Empty if there is one.
-  std::string obstacle() const;
+  std::string obstacle() const { return obstacle_between(run_.run, other_.run); }
   std::string verdict() const;
   std::vector<Difference> differences() const;
   std::vector<CasePair> common_cases() const;

@@ -9,15 +9,6 @@
 namespace solkern::records {
 namespace {
 
-std::string plain_text(const Json& value) {
-  if (value.is_null()) return {};
-  return value.is_string() ? value.get<std::string>() : canonical(value);
-}
-
-std::string text_at(const Json& json, std::string_view path) {
-  return plain_text(member_at(json, path));
-}
-
 std::string first_of(std::initializer_list<std::string> texts) {
   for (const std::string& text : texts) {
     if (!text.empty()) return text;
@@ -26,7 +17,8 @@ std::string first_of(std::initializer_list<std::string> texts) {
 }
 
 void flatten_into(Rows& rows, const std::string& name, const Json& json) {
-  if (!json.is_object()) {
+  constexpr size_t kLongestRepeatedPath = 100;
+  if (!json.is_object() || name.size() > kLongestRepeatedPath) {
     if (!json.is_null()) rows.emplace_back(name, plain_text(json));
     return;
   }
@@ -49,7 +41,6 @@ std::string source_of(const Details& details) {
 Rows identity_rows(const Details& details) {
   const Run& run = details.run;
   const auto said = [&](std::string_view path) { return text_at(details.record, path); };
-  const auto built = [&](std::string_view path) { return text_at(details.implementation, path); };
   const std::string printed_key =
       first_of({said("catalog/comparisonKey"), said("page/comparisonKey")});
   const std::string unknown_key = "unknown until its workload is imported" +
@@ -57,10 +48,10 @@ Rows identity_rows(const Details& details) {
   return {{"run", run.digest},
           {"problem", run.problem},
           {"implementation",
-           first_of({said("page/implementation"), built("metadata/title"), run.implementation})},
+           first_of({said("page/implementation"), run.source.name, run.implementation})},
           {"project", said("page/project")},
-          {"revision", first_of({said("page/revision"), built("spec/projectRevision/commit")})},
-          {"source tree", built("spec/projectRevision/treeDigest")},
+          {"revision", first_of({said("page/revision"), run.source.commit})},
+          {"source tree", run.source.tree},
           {"comparison key", first_of({run.comparison_key, unknown_key})},
           {"source", source_of(details)},
           {"external id",
@@ -83,22 +74,23 @@ Rows correctness_rows(const Details& details) {
 }
 
 Rows workload_rows(const Details& details) {
-  const Json& spec = member_at(details.workload, "spec");
-  const size_t cases = member_at(spec, "cases").size();
+  const WorkloadSummary& workload = details.workload;
   const auto page = [&](const char* key) {
     return text_at(member_at(details.record, "page"), key);
   };
-  return {
-      {"suite", cases == 0 ? page("workload")
-                           : format_text("{} case{} · {} latency", cases, cases == 1 ? "" : "s",
-                                         text_at(spec, "aggregation/statistic"))},
-      {"comparator", first_of({text_at(spec, "correctness/comparator"), page("comparator")})},
-      {"description", first_of({text_at(spec, "correctness/description"), page("description")})},
-      {"digest", details.run.workload}};
+  const bool is_suite = !workload.statistic.empty();
+  return {{"suite", is_suite ? format_text("{} · {} latency", workload.size, workload.statistic)
+                             : page("workload")},
+          {"case", is_suite ? "" : workload.size},
+          {"comparator", first_of({workload.comparator, page("comparator")})},
+          {"description", first_of({workload.description, page("description")})},
+          {"digest", details.run.workload}};
 }
 
 Rows measurement_rows(const Details& details) {
-  return joined({{"latency · " + details.run.statistic, latency_with_interval(details.run.latency)},
+  const Run& run = details.run;
+  const std::string& statistic = run.measurement ? run.measurement->statistic : run.statistic;
+  return joined({{value_name(run) + " · " + statistic, value_with_interval(run)},
                  {"samples", text_at(details.record, "run/spec/timing/samples")}},
                 flatten(member_at(details.record, "run/spec/sourceNative/metrics")));
 }
@@ -106,8 +98,9 @@ Rows measurement_rows(const Details& details) {
 Rows artifact_rows(const Details& details) {
   Rows rows = flatten(member_at(details.record, "run/spec/evidence"));
   if (!details.run.samples.empty()) {
-    rows.emplace_back("raw samples",
-                      details.samples.is_null() ? "not in the store" : "in the store");
+    rows.emplace_back("raw samples", details.store.has_samples(details.run.samples)
+                                         ? "in the store"
+                                         : "not in the store");
   }
   rows.emplace_back("on its page", text_at(details.record, "page/artifacts"));
   return rows;
@@ -126,10 +119,12 @@ std::string case_table(const std::vector<CaseSamples>& cases) {
   std::string text = format_text("\nCases\n  {:>10} {:>10} {:>6} {:>8}  {:<7}  {}\n", "latency",
                                  "limit", "share", "samples", "bound", "case");
   for (const CaseSamples& one : cases) {
-    text += one.latency ? format_text("  {:>10} {:>10} {:>6.2f} {:>8}  {:<7}",
-                                      latency_text(one.latency->value), latency_text(one.limit_ns),
-                                      limit_share(one), one.samples_ns.size(), printable(one.bound))
-                        : format_text("  {:>10} {:>35}", "FAIL", "");
+    text += one.latency && one.limit_ns > 0
+                ? format_text("  {:>10} {:>10} {:>6.2f} {:>8}  {:<7}",
+                              latency_text(one.latency->value), latency_text(one.limit_ns),
+                              limit_share(one), one.samples_ns.size(), printable(one.bound))
+                : format_text("  {:>10} {:>35}",
+                              one.latency ? latency_text(one.latency->value) : "FAIL", "");
     text += format_text("  {}\n",
                         printable(one.name() + (one.config.empty() ? "" : "  ") + one.config));
   }
@@ -138,19 +133,16 @@ std::string case_table(const std::vector<CaseSamples>& cases) {
 
 }  // namespace
 
-Details::Details(Store& store, const Ranking& ranking, const Run& of)
-    : run(of),
+Details::Details(Store& of_store, const Ranking& ranking, const Run& of, bool with_cases)
+    : store(of_store),
+      run(of),
       group(ranking.group_of(of)),
       record(store.record(of.digest)),
-      samples(store.samples(of.samples)),
-      cases(store.cases(of.samples)),
-      attestations(store.attestations_of(of.digest)),
+      workload(store.workload(of.workload).value_or(WorkloadSummary())),
       evidence(evidence_level(store, of)) {
-  implementation = store.manifest(of.implementation);
-  if (const std::optional<WorkloadKeys>& keys = store.workload_keys(of.workload)) {
-    workload = store.manifest(of.workload);
-    operation = store.manifest(keys->operation);
-  }
+  if (with_cases) cases = store.cases(of.samples);
+  const auto& all = store.attestations();
+  if (const auto found = all.find(of.digest); found != all.end()) attestations = found->second;
 }
 
 Json Details::manifests() const {
@@ -165,11 +157,18 @@ Rows flatten(const Json& json) {
   return rows;
 }
 
-std::string latency_with_interval(const std::optional<Latency>& latency) {
-  if (!latency) return "none";
-  if (latency->low == latency->high) return latency_text(latency->value);
+std::string value_with_interval(const Run& run) {
+  const std::optional<Latency>& latency = run.latency;
+  if (!run.value()) return "none";
+  if (!latency || latency->low == latency->high) return value_text(run);
   return format_text("{} (95%: {} to {})", latency_text(latency->value), latency_text(latency->low),
                      latency_text(latency->high));
+}
+
+std::string headline(const Run& run) {
+  std::string text = value_name(run) + " " + value_with_interval(run);
+  if (text[0] >= 'a' && text[0] <= 'z') text[0] += 'A' - 'a';
+  return text;
 }
 
 std::string standing_text(const Details& details) {
@@ -230,9 +229,8 @@ double limit_share(const CaseSamples& timed) {
 
 std::string show_text(const Details& details) {
   const Run& run = details.run;
-  std::string text =
-      format_text("{}\nLatency {}\n{}\n", printable(run.title), latency_with_interval(run.latency),
-                  printable(standing_text(details)));
+  std::string text = format_text("{}\n{}\n{}\n", printable(run.title), printable(headline(run)),
+                                 printable(standing_text(details)));
   if (const std::string scores = score_text(run); !scores.empty()) text += scores + "\n";
   if (!details.cases.empty()) text += case_table(details.cases);
   for (const Section& section : sections_of(details)) {
@@ -242,7 +240,7 @@ std::string show_text(const Details& details) {
     }
   }
   return text + format_text("\nCanonical manifest\n{}\n\nCitation\n{}\n",
-                            details.manifests().dump(2), printable(citation(details)));
+                            json_text(details.manifests()), printable(citation(details)));
 }
 
 std::string show_json(const Details& details) {
@@ -254,17 +252,19 @@ std::string show_json(const Details& details) {
         std::pair("limit_share", run.limit_share)}) {
     json[key] = figure ? number_json(*figure) : Json();
   }
-  json["workload"] = details.workload;
-  json["operation"] = details.operation;
-  json["implementation"] = details.implementation;
-  json["samples"] = details.samples;
+  Store& store = details.store;
+  const bool has_workload = !details.workload.operation.empty();
+  json["workload"] = has_workload ? store.manifest(run.workload) : Json();
+  json["operation"] = has_workload ? store.manifest(details.workload.operation) : Json();
+  json["implementation"] = store.manifest(run.implementation);
+  json["samples"] = store.samples(run.samples);
   json["evidence"] = details.evidence;
   json["citation"] = citation(details);
   json["attestations"] = Json::array();
   for (const Attestation& one : details.attestations) {
     json["attestations"].push_back(attestation_json(one));
   }
-  return json.dump(2) + "\n";
+  return json_text(json) + "\n";
 }
 
 }  // namespace solkern::records

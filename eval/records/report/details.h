@@ -6,16 +6,13 @@
 namespace solkern::records {
 
 struct Details {
-  Details(Store& store, const Ranking& ranking, const Run& of);
+  Details(Store& of_store, const Ranking& ranking, const Run& of, bool with_cases = true);
 
+  Store& store;
   const Run& run;
   const Group& group;
   Json record;
-  // Each of these four is null if the store lacks it.
-  Json workload;
-  Json operation;
-  Json implementation;
-  Json samples;
+  WorkloadSummary workload;  // Empty if the store lacks it.
   std::vector<CaseSamples> cases;
   std::vector<Attestation> attestations;
   std::string evidence;
@@ -32,11 +29,14 @@ struct Section {
   Rows rows;
 };
 
-// A row for each value in `json`, named by its path, as in "harness.version".
+// A row for each value in `json`, named by its path, as in "harness.version". An object whose
+// path is long gets one row, since a row for each member would repeat that path.
 Rows flatten(const Json& json);
 
 // "1.86 ms", with the interval if there is one.
-std::string latency_with_interval(const std::optional<Latency>& latency);
+std::string value_with_interval(const Run& run);
+// "Latency 1.86 ms"
+std::string headline(const Run& run);
 // "Rank 2 of 3 in its comparison group · published rank 11 · observed 2026-05-16"
 std::string standing_text(const Details& details);
 // "SOL 0.0743 · 0.10× reference · 0/16 cases faster". Empty for a run with no scores.

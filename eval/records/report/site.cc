@@ -27,7 +27,8 @@ class TimeAxis {
   explicit TimeAxis(const std::vector<CaseSamples>& cases) {
     for (const CaseSamples& one : cases) {
       if (!one.latency) continue;
-      for (const double time : {one.limit_ns, one.latency->value}) {
+      for (const double time :
+           {one.limit_ns > 0 ? one.limit_ns : one.latency->value, one.latency->value}) {
         first_ = std::min(first_, static_cast<int>(std::floor(decades(time))));
         last_ = std::max(last_, static_cast<int>(std::floor(decades(time))) + 1);
       }
@@ -57,16 +58,17 @@ class TimeAxis {
   int last_ = 0;
 };
 
-Json ranking_row(const Run& run, double slowest) {
+Json ranking_row(const Run& run, double highest) {
   return {{"page", page_name(run)},
           {"title", run.title},
           {"digest", short_digest(run.digest)},
+          {"implementation", implementation_text(run)},
           {"observed", format_text("{:.10}", run.observed_at)},
           {"rank", rank_text(run.rank)},
           {"published_rank", run.published_rank ? rank_text(run.published_rank) : ""},
           {"exclusion", run.exclusion()},
-          {"latency", run.latency ? latency_text(run.latency->value) : "-"},
-          {"bar", percent(run.rank ? run.latency->value / slowest : 0)},
+          {"value", value_text(run)},
+          {"bar", percent(run.rank && highest > 0 ? *run.value() / highest : 0)},
           {"scores", score_text(run)}};
 }
 
@@ -74,16 +76,18 @@ std::string group_anchor(const Run& run) { return short_digest(digest_of_bytes(r
 
 Json group_view(const Group& group) {
   const Run& first = group.front();
-  double slowest = 1;
+  double highest = 0;
   for (const Run& run : group) {
-    if (run.rank) slowest = std::max(slowest, run.latency->value);
+    if (run.rank) highest = std::max(highest, *run.value());
   }
   Json view = {{"anchor", group_anchor(first)},
                {"problem", first.problem},
+               {"workload", first.workload_size},
+               {"metric", first.measurement ? first.measurement->metric : "Latency"},
                {"hardware", first.setting.hardware},
                {"harness", first.setting.harness},
                {"key", first.comparison_key}};
-  for (const Run& run : group) view["runs"].push_back(ranking_row(run, slowest));
+  for (const Run& run : group) view["runs"].push_back(ranking_row(run, highest));
   return view;
 }
 
@@ -109,15 +113,18 @@ Json run_view(const Details& details) {
   Json view = {{"title", run.title},
                {"problem", run.problem},
                {"anchor", group_anchor(run)},
-               {"latency", latency_with_interval(run.latency)},
+               {"headline", headline(run)},
                {"standing", standing_text(details)},
                {"scores", score_text(run)},
                {"sol_x", run.sol_score ? percent(*run.sol_score) : ""},
                {"first_page", first.rank && &first != &run ? page_name(first) : ""},
-               {"first_latency", latency_with_interval(first.latency)},
+               {"first_value", value_with_interval(first)},
+               {"failure", run.status.starts_with("incorrect") ? "wrong result" : "failed"},
+               {"has_limits", std::any_of(details.cases.begin(), details.cases.end(),
+                                          [](const CaseSamples& one) { return one.limit_ns > 0; })},
                {"ticks", axis.ticks()},
                {"cases", Json::array()},
-               {"manifest", details.manifests().dump(2)},
+               {"manifest", json_text(details.manifests())},
                {"citation", citation(details)}};
   for (const CaseSamples& one : details.cases) view["cases"].push_back(case_view(one, axis));
   for (const Section& section : sections_of(details)) {
@@ -129,30 +136,87 @@ Json run_view(const Details& details) {
   return view;
 }
 
+class SiteWriter {
+ public:
+  SiteWriter(Store& store, const Ranking& ranking, const std::filesystem::path& folder)
+      : store_(store), ranking_(ranking), files_(folder) {
+    templates_.set_html_autoescape(true);
+    templates_.set_trim_blocks(true);
+    templates_.set_lstrip_blocks(true);
+    ranking_page_ = templates_.parse(kIndexTemplate);
+    run_page_ = templates_.parse(kRunTemplate);
+    files_.add("style.css", kStyleSheet);
+  }
+
+  // A page that ranks these groups, and a page for each of their runs.
+  void add_ranking(const std::string& name, const std::string& title,
+                   const std::vector<const Group*>& groups) {
+    Json view = {{"title", title}, {"is_index", name == "index.html"}, {"groups", Json::array()}};
+    size_t runs = 0;
+    for (const Group* group : groups) {
+      view["groups"].push_back(group_view(*group));
+      for (const Run& run : *group) add_run(run, name);
+      runs += group->size();
+    }
+    view["runs"] = runs;
+    add_page(name, ranking_page_, view);
+  }
+
+  void add_problems(size_t runs) {
+    const auto groups = ranking_.problems();
+    Json problems = problems_json(ranking_);
+    for (Json& one : problems) {
+      const std::string problem = one["problem"];
+      const std::string name = "problem-" + hex_of(digest_of_bytes(problem)) + ".html";
+      add_ranking(name, problem, groups.at(problem));
+      one["page"] = name;
+    }
+    add_page("index.html", templates_.parse(kProblemsTemplate),
+             {{"runs", runs}, {"problems", problems}});
+  }
+
+  void commit() { files_.commit(); }
+
+ private:
+  // Any number of runs may name the same samples, so only the first one's page draws them.
+  void add_run(const Run& run, const std::string& ranking_name) {
+    const auto [drawn, is_new] = pages_of_samples_.try_emplace(run.samples, page_name(run));
+    Json view = run_view(Details(store_, ranking_, run, is_new));
+    view["ranking_page"] = ranking_name;
+    view["cases_page"] = !is_new && store_.has_samples(run.samples) ? drawn->second : "";
+    add_page("runs/" + page_name(run), run_page_, view);
+  }
+
+  void add_page(const std::string& name, const inja::Template& page, const Json& view) {
+    files_.add(name, printable(templates_.render(page, view), /*kept=*/"\n\t"));
+  }
+
+  Store& store_;
+  const Ranking& ranking_;
+  FileBatch files_;
+  inja::Environment templates_;
+  inja::Template ranking_page_;
+  inja::Template run_page_;
+  std::map<std::string, std::string> pages_of_samples_;
+};
+
 }  // namespace
 
 size_t write_site(Store& store, const Ranking& ranking, const std::filesystem::path& folder) {
-  inja::Environment templates;
-  templates.set_html_autoescape(true);
-  templates.set_trim_blocks(true);
-  templates.set_lstrip_blocks(true);
-  const inja::Template run_page = templates.parse(kRunTemplate);
-
-  FileBatch files(folder);
-  files.add("style.css", kStyleSheet);
-  Json index = {{"groups", Json::array()}};
+  constexpr size_t kMostRunsOnIndex = 500;
+  std::vector<const Group*> groups;
   size_t runs = 0;
   for (const Group& group : ranking.groups()) {
-    index["groups"].push_back(group_view(group));
-    for (const Run& run : group) {
-      files.add("runs/" + page_name(run),
-                templates.render(run_page, run_view(Details(store, ranking, run))));
-    }
+    groups.push_back(&group);
     runs += group.size();
   }
-  index["runs"] = runs;
-  files.add("index.html", templates.render(kIndexTemplate, index));
-  files.commit();
+  SiteWriter site(store, ranking, folder);
+  if (runs <= kMostRunsOnIndex) {
+    site.add_ranking("index.html", "Runs", groups);
+  } else {
+    site.add_problems(runs);
+  }
+  site.commit();
   return runs;
 }
 

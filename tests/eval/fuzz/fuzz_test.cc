@@ -29,6 +29,11 @@ class Fuzz : public StoreTest {
             whole.dump(),
             page_of(record),
             run_line(record, {{"id", "1"}, {"supersedesId", "2"}}) + workload_line(),
+            page_of(record) + page_of(made_record(4)),
+            made_score(0.5).dump(),
+            trace_line("mine", 1, 1) + trace_line("other", 1, 2) +
+                edited(edited(trace_line("other", 2, 2), "PASSED", "TIMEOUT"), "0.5", "NaN"),
+            zstd_frame(workload_line()) + zstd_frame(run_line(record), 1),
             sealed.substr(sealed.find('\n') + 1),
             safetensors_of(R"({"a":{"dtype":"F32","shape":[2,1],"data_offsets":[0,8]},)"
                            R"("b":{"dtype":"F64","shape":[],"data_offsets":[8,16]}})",

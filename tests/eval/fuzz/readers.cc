@@ -37,18 +37,26 @@ ImportCounts import_bytes(const std::string& bytes, const std::filesystem::path&
   return importer.commit();
 }
 
+void require_harmless(const std::string& printed) {
+  if (!is_utf8(printed) || printable(printed, /*kept=*/"\n") != printed) {
+    fail_system("not fit for a terminal: {:?}", printed);
+  }
+}
+
 void use_store(const std::filesystem::path& folder) {
   Store store(folder);
   verify(store);
   if (!store.damage().empty()) fail_system("imported damage: {}", store.damage().begin()->second);
   const Ranking ranking = rank_store(store);
-  list_text(ranking, "");
-  list_json(ranking, "");
+  require_harmless(list_text(ranking) + list_json(ranking) + problems_text(ranking));
   for (const Group& group : ranking.groups()) {
     const Details details(store, ranking, group.back());
-    const Details first(store, ranking, ranking.groups().front().front());
-    show_text(details);
-    RunComparison(details, first).text();
+    for (const Run* other : {&ranking.groups().front().front(), &group.front()}) {
+      const Details beside(store, ranking, *other);
+      const RunComparison comparison(details, beside);
+      require_harmless(comparison.text() + json_text(comparison.json()));
+    }
+    require_harmless(show_text(details) + show_json(details));
     if (import_bytes(show_json(details), folder).added > 0) fail_system("its digest changed");
   }
 }

@@ -74,6 +74,42 @@ TEST_F(Import, GivesTheSameStoreInAnyOrderAndHoweverOften) {
   EXPECT_EQ(snapshot(), first);
 }
 
+TEST_F(Import, ReadsEveryPageOfAFile) {
+  const std::string first = page_of(record_);
+  const std::string second =
+      edited(edited(page_of(made_record(5)), "0a0b0c0d", "11112222"), "02-03", "04-05");
+  import_text(first);
+  import_text(second);
+  const auto apart = snapshot();
+  const std::string marked = "\xEF\xBB\xBF" + second;
+  const std::string unended = first.substr(0, first.size() - 1);
+  for (const std::string& text : {first + second, unended + second, unended + marked}) {
+    std::filesystem::remove_all(store_);
+    ASSERT_EQ(import_text(text).err, "");
+    EXPECT_EQ(snapshot(), apart);
+  }
+  const std::string closed = second.substr(0, second.find('{'));
+  EXPECT_TRUE(is_error(import_text(first + closed), 2, "open \"Show manifest\""));
+  EXPECT_TRUE(is_refused(closed + first, "Canonical", "the page has no manifest here"));
+  EXPECT_TRUE(is_refused(first + second.substr(0, 99), "11112222", "the page that starts here"));
+  EXPECT_TRUE(is_refused(first + edited(second, ": 5", ": 6"),
+                         run_digest(made_record(5)).substr(0, 30), "the run digest"));
+  for (const std::string& json : {record_.dump(2), workload_line(), trace_line("mine", 1, 1)}) {
+    EXPECT_TRUE(is_error(import_text(unended + json), 2, "JSON follows the page"));
+  }
+}
+
+TEST_F(Import, ACatalogsWorkloadIsNoDeeperThanAnyManifest) {
+  const auto nested = [](size_t depth) {  // Inside the manifest and its metadata.
+    return edited(
+        workload_line(), "\"title\"",
+        "\"odd\":" + std::string(depth - 2, '[') + std::string(depth - 2, ']') + ",\"title\"");
+  };
+  EXPECT_TRUE(is_refused(nested(65), "odd", "a manifest may be nested at most 64 deep"));
+  EXPECT_EQ(import_text(nested(64)).err, "");
+  EXPECT_EQ(runs("verify").status, 0);
+}
+
 TEST_F(Import, CountsTheTablesThatItSkips) {
   test::write_file(folder_ / "in", R"({"table":"projects","row":{}})"
                                    "\n\n"
@@ -83,7 +119,8 @@ TEST_F(Import, CountsTheTablesThatItSkips) {
 
 TEST_F(Import, ReadsFilesAsWindowsSavesThem) {
   for (const std::string& clean :
-       {page_of(record_), record_.dump(2), workload_line() + run_line(record_)}) {
+       {page_of(record_), record_.dump(2), workload_line() + run_line(record_),
+        trace_line("mine", 1, 1) + trace_line("mine", 2, 1)}) {
     ASSERT_EQ(import_text(clean).status, 0);
     const auto expected = snapshot();
     std::filesystem::remove_all(store_);

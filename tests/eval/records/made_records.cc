@@ -41,16 +41,26 @@ Json made_own_record(int64_t low_ns, int64_t latency_ns, int64_t high_ns) {
   return record;
 }
 
+Json made_score(double seconds) {
+  Json record = made_record(0);
+  Json& spec = record["run"]["spec"];
+  spec.erase("timing");
+  spec["measurements"].push_back(
+      {{"metric", "score"}, {"statistic", "geomean"}, {"unit", "s"}, {"value", seconds}});
+  return record;
+}
+
 std::string run_digest(const Json& record) { return digest_of_manifest(record["run"]); }
 
 // Spelt out from KernelIndex's rule, not by the code under test.
-std::string made_key(const Json& record) {
+std::string made_key(const Json& record, const std::string& metric) {
   const Json& spec = record["run"]["spec"];
   return digest_of_bytes(format_text(
-      R"({{"correctness":"{}","environment":{},"metric":"latency:mean:ns","operation":{},"protocol":{},"v":1,"workload":{}}})",
+      R"({{"correctness":"{}","environment":{},"metric":"{}","operation":{},"protocol":{},"v":1,"workload":{}}})",
       digest_of_bytes(R"({"correctness":{"comparator":"exact"}})"),
-      spec["environmentDigest"].dump(), made_workload()["spec"]["operationSpecDigest"].dump(),
-      spec["protocolDigest"].dump(), spec["workloadDigest"].dump()));
+      spec["environmentDigest"].dump(), metric,
+      made_workload()["spec"]["operationSpecDigest"].dump(), spec["protocolDigest"].dump(),
+      spec["workloadDigest"].dump()));
 }
 
 std::string page_of(const Json& record) {
@@ -73,6 +83,33 @@ std::string run_line(const Json& record, const Json& facts) {
   row.emplace("comparisonKey", made_key(record));
   row["manifest"] = record;
   return format_text("{{\"table\":\"benchmark_runs\",\"row\":{}}}\n", row.dump());
+}
+
+std::string trace_line(const std::string& solution, int seq_len, double latency_ms) {
+  Json line = Json::parse(R"({"definition": "074_fused_gated_mlp_silu",
+    "workload": {"inputs": {"table": {"type": "random"}}},
+    "evaluation": {"status": "PASSED", "log": "", "correctness": {"max_relative_error": 0.5},
+      "performance": {"reference_latency_ms": 3, "speedup_factor": 1},
+      "environment": {"hardware": "Abacus", "libs": {"torch": "2.9"}}}})");
+  line["solution"] = solution;
+  line["workload"]["uuid"] = format_text("case-{}", seq_len);
+  line["workload"]["axes"]["seq_len"] = seq_len;
+  line["evaluation"]["performance"]["latency_ms"] = latency_ms;
+  line["evaluation"]["timestamp"] = format_text("2026-01-02T03:04:{}", 10 + seq_len);
+  return line.dump() + "\n";
+}
+
+// RFC 8878: the magic number, a header with a window of 128 KiB, and raw and run-length blocks.
+std::string zstd_frame(const std::string& text, int blank_blocks) {
+  std::string frame("\x28\xB5\x2F\xFD\x00\x38", 6);
+  const auto add_block = [&](size_t size, size_t type, bool is_last, const std::string& content) {
+    const size_t header = size << 3 | type << 1 | (is_last ? 1 : 0);
+    for (const int shift : {0, 8, 16}) frame += static_cast<char>(header >> shift);
+    frame += content;
+  };
+  add_block(text.size(), 0, blank_blocks == 0, text);
+  for (int i = 1; i <= blank_blocks; ++i) add_block(size_t{1} << 17, 1, i == blank_blocks, " ");
+  return frame;
 }
 
 std::string edited(std::string text, const std::string& from, const std::string& to) {

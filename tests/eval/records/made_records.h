@@ -11,13 +11,19 @@ Json made_workload();
 Json made_record(int64_t latency_ns, const std::string& harness = "a leaderboard");
 // By our harness, with an interval.
 Json made_own_record(int64_t low_ns, int64_t latency_ns, int64_t high_ns);
+// With a score in place of a latency.
+Json made_score(double seconds);
 std::string run_digest(const Json& record);
-std::string made_key(const Json& record);
+std::string made_key(const Json& record, const std::string& metric = "latency:mean:ns");
 
 std::string page_of(const Json& record);
 std::string workload_line();
 // `facts` are more members for the row.
 std::string run_line(const Json& record, const Json& facts = Json::object());
+// Of gated_mlp, passed, with a reference that takes 3 ms.
+std::string trace_line(const std::string& solution, int seq_len, double latency_ms);
+// A Zstandard frame of at most 128 KiB of text, and then blocks that expand to 128 KiB of spaces.
+std::string zstd_frame(const std::string& text, int blank_blocks = 0);
 
 // With the first `from` replaced.
 std::string edited(std::string text, const std::string& from, const std::string& to);

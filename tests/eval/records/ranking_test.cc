@@ -2,6 +2,7 @@
 #include "core/text.h"
 #include "eval/records/made_records.h"
 #include "records/digest.h"
+#include "records/plain_text.h"
 
 namespace solkern::records {
 namespace {
@@ -159,6 +160,103 @@ TEST_F(Runs, TitlesAndNotesStayText) {
   for (const std::string& command : {std::string("list"), "show " + run, "compare " + run}) {
     EXPECT_TRUE(mentions(runs(command).out, "{{ runs }} [2J"));
   }
+}
+
+TEST_F(Runs, NoOutputHasARecordsControlCharacters) {
+  const std::vector<std::string> controls = {
+      "\x1b", "\x7f", "\xC2\x9B", "\xE2\x80\xA8", {'\xE2', '\x80', '\xAE'}};
+  const std::string odd = "é" + join(controls, "") + "😀";
+  EXPECT_EQ(printable(odd), "é     😀");
+  Json record = made_record(1, odd);
+  Json& spec = record["run"]["spec"];
+  spec.erase("timing");
+  spec["measurements"][0] = {{"metric", odd}, {"statistic", odd}, {"unit", odd}, {"value", 1}};
+  spec["observedAt"] = spec["sourceNative"]["benchmark"] = spec[odd] = odd;
+  record["run"]["metadata"]["title"] = record["run"]["metadata"]["labels"][odd] = odd;
+  import_records({record, with_status(record, odd.c_str()), made_record(1)});
+  Json trace = Json::parse(trace_line(odd, 1, 1));
+  trace["workload"]["axes"][odd] = 1;
+  import_text(trace.dump());
+  const std::string run = run_digest(record);
+  test::write_file(folder_ / "table", Json({{"table", odd}}).dump());
+  test::write_file(folder_ / "bad", edited(record.dump(), "\"kernelindex", "\"\xC2\x9B"));
+  std::string printed;
+  for (const std::string& command :
+       {format_text("attest {0} --note '{1}' --author '{1}'", run, odd), "show " + run,
+        "show " + runs_json("list gated_mlp")[0]["digest"].get<std::string>(), "cite " + run,
+        comparing(record, made_record(1)), comparing(with_status(record, odd.c_str()), record),
+        std::string("list"), std::string("list --problems"), std::string("import table"),
+        std::string("import bad"), std::string("report --output site")}) {
+    for (const char* form : {"", " --json"}) {
+      const test::Outcome outcome = runs(command + form);
+      EXPECT_EQ(outcome.status, command == "import bad" ? 2 : 0) << command << outcome.err;
+      printed += outcome.out + outcome.err;
+    }
+  }
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder_ / "site")) {
+    if (entry.is_regular_file()) printed += test::read_file(entry);
+  }
+  for (const std::string& control : controls) EXPECT_EQ(printed.find(control), std::string::npos);
+  EXPECT_EQ(runs_json("show " + run)["run"], record["run"]);
+}
+
+TEST_F(Runs, ListsWhichImplementationARunIsOf) {
+  Json record = made_own_record(1, 2, 3);
+  const std::string tree = digest_of_bytes("its source");
+  record["implementation"] = make_manifest("ImplementationRevision", "mine", "my_mlp.py",
+                                           {{"projectRevision", {{"treeDigest", tree}}}});
+  const std::string digest = digest_of_manifest(record["implementation"]);
+  record["run"]["spec"]["implementationDigest"] = digest;
+  import_text(with_status(record, "timeout").dump());
+  import_records({made_own_record(4, 5, 6)});
+  const Json list = runs_json("list");
+  EXPECT_EQ(list[0]["implementation_name"], nullptr);
+  EXPECT_EQ(list[1]["implementation_name"], "my_mlp.py");
+  EXPECT_EQ(list[1]["implementation_digest"], digest);
+  EXPECT_TRUE(
+      mentions(runs("list").out,
+               format_text("my_mlp.py ({:.8})  A made-up run (failed: timeout)", hex_of(tree))));
+}
+
+// Each part is one that a careless page would repeat: for each member, each level or each run.
+TEST_F(Runs, WhatIsPrintedStaysInProportionToWhatIsStored) {
+  const std::string long_text(15'000, 'x');
+  Json shared;
+  shared["operation"] = make_manifest("OperationSpec", "op", long_text, Json::object());
+  shared["implementation"] =
+      make_manifest("ImplementationRevision", "mine", long_text, Json::object());
+  shared["workload"] = made_workload();
+  shared["workload"]["spec"]["operationSpecDigest"] = digest_of_manifest(shared["operation"]);
+  shared["workload"]["spec"]["correctness"]["description"] = long_text;
+  shared["samples"]["cases"][0] = {{"axes", Json::object()}, {"failure", long_text}};
+  std::vector<Json> records;
+  for (int i = 1; i <= 40; ++i) {
+    Json& spec = records.emplace_back(made_record(i))["run"]["spec"];
+    spec.erase("sourceNative");
+    spec["workloadDigest"] = digest_of_manifest(shared["workload"]);
+    spec["implementationDigest"] = digest_of_manifest(shared["implementation"]);
+    spec["evidence"]["rawSamples"]["digest"] = digest_of_bytes(canonical(shared["samples"]));
+  }
+  Json& labels = records[0]["run"]["metadata"]["labels"];
+  for (int i = 0; i < 3000; ++i) labels[long_text][std::to_string(i)] = i;
+  labels["deep"] =
+      Json::parse(std::string(60, '[') + Json(std::vector(5000, 0)).dump() + std::string(60, ']'));
+  shared.update(records[0]);
+  ASSERT_EQ(import_text(shared.dump()).err, "");
+  std::string catalog;
+  for (const Json& record : records) catalog += run_line(record, {{"comparisonKey", nullptr}});
+  ASSERT_EQ(import_text(catalog).err, "");
+
+  EXPECT_EQ(runs_json("report --output site")["runs"], 40);
+  size_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder_ / "site")) {
+    if (entry.is_regular_file()) bytes += entry.file_size();
+  }
+  EXPECT_LT(bytes, 700'000);
+  EXPECT_LT(runs("list --json").out.size(), 50'000);
+  const std::string shown = runs("show " + run_digest(records[0])).out;
+  EXPECT_LT(shown.size(), 200'000);
+  EXPECT_TRUE(mentions(shown, "\"2999\":2999"));
 }
 
 }  // namespace

@@ -22,9 +22,12 @@ class Recording : public StoreTest {
     Store store(store_);
     require_recordable(context_, store);
     const std::string tree = digest_of_bytes("sources");
-    return record_benchmark(
-        store,
-        {context_, eval::find_problem("gated_mlp"), cases, protocol, 0, {"", tree.c_str(), "cc"}});
+    return store_record(store, make_record({context_,
+                                            eval::find_problem("gated_mlp"),
+                                            cases,
+                                            protocol,
+                                            0,
+                                            {"", tree.c_str(), "cc"}}));
   }
 
   Json shown(const std::vector<eval::CaseResult>& cases) const {
@@ -64,14 +67,15 @@ TEST_F(Recording, AServingRunIsOfItsOwnProblem) {
   EXPECT_EQ(solkern("runs verify --store store").status, 0);
 }
 
-TEST_F(Recording, OnlyAProtocolThatHoldsTheStreamHasANewDigest) {
+// Version 0.1 timed every call on the same values, so its runs must not rank with today's.
+TEST_F(Recording, EachWayOfTimingHasItsOwnDigest) {
   const auto digest_with = [&](const eval::Protocol& protocol) {
     return runs_json("show " + record({timed(1, 100)}, protocol))["run"]["spec"]["protocolDigest"];
   };
   const Json released = Json::parse(test::read_file(
       test::source_path("tests/eval/records/store_v1/runs/"
                         "1a48de1ac47760db2af3a2c536d3cf2254ce6f003d3d87db78953dcaf3f283ca.json")));
-  EXPECT_EQ(digest_with({"clock", 0, 5, 50, 1}), released["run"]["spec"]["protocolDigest"]);
+  EXPECT_NE(digest_with({"clock", 0, 5, 50, 1}), released["run"]["spec"]["protocolDigest"]);
   EXPECT_NE(digest_with({"cupti", 10, 3, 50, 2, true}), digest_with({"cupti", 10, 3, 50, 2}));
 }
 
@@ -117,7 +121,7 @@ TEST_F(Recording, AGroupIsOneSetOfCasesOnOneMachine) {
 TEST_F(Recording, KeepsTheDigestsOfItsWorkloadAndProtocol) {
   const Json spec = shown({timed(1, 10)})["run"]["spec"];
   EXPECT_EQ(short_digest(spec["workloadDigest"].get<std::string>()), "6cacaa33a47d");
-  EXPECT_EQ(short_digest(spec["protocolDigest"].get<std::string>()), "8dcf886953c4");
+  EXPECT_EQ(short_digest(spec["protocolDigest"].get<std::string>()), "cc6c01b13d56");
 }
 
 TEST_F(Recording, AFailedCheckIsRecordedAsFailed) {
@@ -131,6 +135,22 @@ TEST_F(Recording, AFailedCheckIsRecordedAsFailed) {
   const std::string page = test::read_file(folder_ / "site/runs" / (hex_of(digest) + ".html"));
   EXPECT_TRUE(mentions(page, "wrong result"));
   EXPECT_TRUE(mentions(page, "<rect class=\"bar\" width=\"25.00%\""));  // The case that passed.
+}
+
+TEST_F(Recording, AStoreThatFailsLosesNoResult) {
+  const std::string bench =
+      "bench ssd_diagonal --case num_chunks=1 --json --record --store " + store_.string();
+  ASSERT_EQ(solkern(bench).status, 0);
+  std::filesystem::remove_all(store_ / "samples");
+  test::write_file(store_ / "samples", "in the way");
+  const test::Outcome failed = solkern(bench);
+  EXPECT_EQ(failed.status, 3);
+  const Json problem = Json::parse(failed.out)["problems"][0];
+  EXPECT_GT(problem["latency_us"], 0);
+  const std::string file = problem["unrecorded_file"];
+  EXPECT_TRUE(mentions(failed.err, "solkern runs import " + file));
+  std::filesystem::remove_all(store_);
+  EXPECT_EQ(runs_json("import " + file)["added"], 1);
 }
 
 TEST_F(Recording, ASimulatedRunIsRefused) {

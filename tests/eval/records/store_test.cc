@@ -77,6 +77,43 @@ TEST_F(RunStore, VerifyChecksAKeyThatCameBeforeItsWorkload) {
   EXPECT_TRUE(mentions(runs("verify").out, "the comparison key " + digest_of_bytes("")));
 }
 
+TEST_F(RunStore, VerifyNeedsAStore) {
+  EXPECT_TRUE(is_error(runs("verify"), 2, "there is no store of runs in \"store\""));
+  fs::create_directory(store_);
+  EXPECT_TRUE(is_error(runs("verify"), 2, "there is no store"));
+  import_text(R"({"table":"projects"})");
+  EXPECT_EQ(runs_json("verify")["files"], 0);
+}
+
+TEST_F(RunStore, VerifySeesTheLossOfWhateverAnotherFileNames) {
+  fs::copy(test::source_path("tests/eval/records/store_v1"), store_, fs::copy_options::recursive);
+  for (const auto& [path, bytes] : snapshot()) {
+    fs::remove(path);
+    if (fs::path(path).parent_path().filename() == "attestations") {
+      EXPECT_EQ(runs("verify").status, 0);
+    } else {
+      const Json report = runs_json("verify", 1)["damaged"];
+      ASSERT_EQ(report.size(), 1) << path;
+      EXPECT_EQ(folder_ / report[0]["file"].get<std::string>(), path);
+    }
+    write_file(path, bytes);
+  }
+}
+
+TEST_F(RunStore, OpensWhatOnlyAnEarlierReleaseWouldImport) {
+  Json record = made_score(1);
+  record["run"]["spec"]["measurements"][0].erase("unit");
+  record["catalog"]["comparisonKey"] = made_key(record);
+  Json workload = made_workload();
+  workload["metadata"]["odd"] = Json::parse(std::string(63, '[') + std::string(63, ']'));
+  import_text(workload_line() + run_line(made_record(1)));
+  write_file(file_of(record), seal(record));
+  write_file(store_ / file_name(Category::manifests, digest_of_manifest(workload)),
+             seal({{"manifest", workload}}));
+  EXPECT_EQ(runs_json("verify")["files"], 3);
+  EXPECT_EQ(runs_json("list")[1]["comparison_key"], made_key(record, "none"));
+}
+
 TEST_F(RunStore, AFullDiskChangesNothing) {
   import_records({made_record(1)});
   const auto before = snapshot();
