@@ -5,12 +5,14 @@
 #include "cli/commands.h"
 #include "cli/device_options.h"
 #include "cli/progress_line.h"
+#include "cli/recorder.h"
 #include "cli/selection.h"
 #include "cli/store_option.h"
+#include "cli/suite_json.h"
 #include "cli/suite_report.h"
 #include "core/fail.h"
 #include "problems/gpu.h"
-#include "records/recording/recording.h"
+#include "solutions/remote_solution.h"
 #include "timing/baseline.h"
 
 namespace solkern::cli {
@@ -22,6 +24,8 @@ struct SuiteOptions {
   bool json = false;
   bool sweep = false;
   bool record = false;
+  bool hard = false;
+  solutions::SolutionOptions solution;
   std::string baseline;
   StoreOption store;
   DeviceOptions device;
@@ -39,71 +43,125 @@ std::optional<eval::Baseline> read_baseline(const std::string& path, const Conte
   fail_argument("the baseline {:?} has a time for none of the chosen cases", path);
 }
 
-ExitStatus run_suites(const SuiteOptions& options, bool timed) {
-  const Selection selection = options.cases.select();
-  Context context = options.device.make_context();
-  if (options.sweep && eval::gpu_of(context) == nullptr) {
+// Runs cases through our kernels in this process, or through a solution in another.
+class CaseRunner {
+ public:
+  CaseRunner(const SuiteOptions& options, const Selection& selection, Context& context, bool timed)
+      : context_(context), trial_{static_cast<uint64_t>(selection.seed), nullptr, options.sweep} {
+    if (options.solution.is_given()) {
+      solution_.emplace(options.solution,
+                        solutions::LoadRequest{suite_name(selection.suite),
+                                               selection.problems.front().problem->name,
+                                               options.device.choose(), trial_.seed, timed});
+      if (const auto& loaded = solution_->loaded()) {
+        protocol = loaded->protocol;
+        implementation = loaded->implementation;
+      }
+    } else if (timed) {
+      timer_ = eval::make_timer(context);
+      trial_.timer = timer_.get();
+      protocol = timer_->protocol();
+    }
+  }
+
+  eval::CaseResult run(const eval::Problem& problem, const eval::Case& which) {
+    return solution_ ? solution_->run(which) : run_trial(context_, problem, which, trial_);
+  }
+
+  void finish(const Json& report) const {
+    if (solution_) solution_->send_report(report.dump());
+  }
+
+  // A solution that did not build has neither.
+  std::optional<eval::Protocol> protocol;
+  std::optional<eval::Implementation> implementation;
+
+ private:
+  Context& context_;
+  eval::TrialOptions trial_;
+  std::unique_ptr<eval::Timer> timer_;
+  std::optional<solutions::RemoteSolution> solution_;
+};
+
+void require_compatible(const SuiteOptions& options, const Selection& selection,
+                        const Context& context) {
+  if (options.sweep && eval::gpu_of(context) == nullptr)
     fail_argument("--sweep is for the CUDA kernels, not the CPU's");
-  }
-  if (options.sampled_blocks > 0 && !eval::is_simulated(context)) {
+  if (options.sampled_blocks > 0 && !eval::is_simulated(context))
     fail_argument("--sample-blocks is for the simulated GPU of solkern-sim");
-  }
+  if (!options.solution.is_given()) return;
+  if (selection.problems.size() != 1) fail_argument("--solution needs exactly one PROBLEM");
+  if (eval::is_simulated(context)) fail_argument("a solution cannot run on the simulated GPU");
+}
+
+void score_against(const eval::Baseline& baseline, const eval::Problem& problem,
+                   eval::CaseResult& result) {
+  result.score.reset();
+  result.is_scored_on_b200 = false;
+  const auto theirs = baseline.latency_us(problem, result.which);
+  if (theirs && result.timing)
+    result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
+}
+
+ExitStatus run_suites(const SuiteOptions& options, bool timed) {
+  Selection selection = options.cases.select();
+  if (options.hard) selection.add_hard_inputs();
+  Context context = options.device.make_context();
+  require_compatible(options, selection, context);
   const auto baseline = read_baseline(options.baseline, context, selection);
   selection.require_feasible(context);
   if (options.sampled_blocks > 0) {
     report_estimated_bounds(context, selection, options.sampled_blocks, options.json);
     return kPassed;
   }
-  std::optional<records::Store> store;
-  if (options.record) records::require_recordable(context, store.emplace(options.store.open()));
-  const auto timer = timed ? eval::make_timer(context) : nullptr;
-  if (!options.json) print_heading(context, timer.get());
+  std::optional<Recorder> recorder;
+  if (options.record) recorder.emplace(options.store.open(), context);
+  CaseRunner runner(options, selection, context, timed);
+  const eval::Implementation* solution = runner.implementation ? &*runner.implementation : nullptr;
+  if (recorder && solution != nullptr && solution->source_digest.empty())
+    fail_argument("a run is recorded with the digest of its source, and that of {} cannot be found",
+                  solution->name);
+  const Columns columns{timed, timed && options.solution.is_given()};
+  if (!options.json) print_heading(context, runner.protocol, solution);
 
-  size_t started = 0;
-  const auto run_case = [&](const eval::Problem& problem, const eval::Case& which) {
-    const ProgressLine progress(fmt::format("[{}/{}] {} {}", ++started, selection.case_count(),
-                                            problem.name, describe(problem, which)));
-    eval::CaseResult result =
-        run_trial(context, problem, which,
-                  {static_cast<uint64_t>(selection.seed), timer.get(), options.sweep});
-    const auto theirs = baseline ? baseline->latency_us(problem, which) : std::nullopt;
-    if (baseline) {
-      result.score.reset();
-      result.is_scored_on_b200 = false;
-    }
-    if (theirs && result.timing)
-      result.score = {result.timing->latency_us(), *theirs, result.timing->limit_us()};
-    return result;
-  };
   std::vector<SuiteResult> results;
   Json json = machine_json(context);
   json["seed"] = selection.seed;
   json["suite"] = suite_name(selection.suite);
-  if (timed) json["timer"] = timer->protocol().timer;
-  bool passed = true;
-  for (const SelectedProblem& suite : selection.problems) {
-    SuiteResult& result = results.emplace_back(SuiteResult{suite.problem, {}});
-    if (!options.json) print_table_head(*suite.problem, timed);
-    for (const eval::Case& which : suite.cases) {
-      result.cases.push_back(run_case(*suite.problem, which));
-      if (!options.json) print_table_row(*suite.problem, result.cases.back());
+  if (runner.protocol) json["timer"] = runner.protocol->timer;
+  if (solution != nullptr) json["solution"] = solution_json(*solution);
+  size_t started = 0;
+  for (const auto& [problem, cases] : selection.problems) {
+    SuiteResult& suite = results.emplace_back(SuiteResult{problem, {}});
+    if (!options.json) print_table_head(*problem, columns);
+    for (const eval::Case& which : cases) {
+      {
+        const ProgressLine progress(fmt::format("[{}/{}] {} {}", ++started, selection.case_count(),
+                                                problem->name, describe(*problem, which)));
+        suite.cases.push_back(runner.run(*problem, which));
+      }
+      if (baseline) score_against(*baseline, *problem, suite.cases.back());
+      if (!options.json) print_last_row(suite);
     }
-    json["problems"].push_back(suite_json(result, timed));
-    if (store) {
-      const std::string digest =
-          record_benchmark(*store, {context, *suite.problem, result.cases, timer->protocol(),
-                                    selection.seed, records::built_revision()});
-      json["problems"].back()["digest"] = digest;
-      if (!options.json) fmt::print("  recorded as {}\n", digest);
-    }
-    passed = passed && result.passed();
+    json["problems"].push_back(suite_json(suite, timed));
+    if (!recorder || !runner.protocol) continue;
+    const std::string outcome =
+        recorder->record({context, *problem, suite.cases, *runner.protocol, selection.seed,
+                          records::built_revision(), solution},
+                         json["problems"].back());
+    if (!options.json) fmt::print("  {}\n", outcome);
   }
   if (options.json) {
     print_json(json);
   } else {
-    print_summary(results, timed);
+    print_summary(results, columns);
   }
-  return passed ? kPassed : kWrongResult;
+  std::fflush(stdout);
+  if (recorder) recorder->require_all_recorded();
+  runner.finish(json);
+  return std::all_of(results.begin(), results.end(), std::mem_fn(&SuiteResult::passed))
+             ? kPassed
+             : kWrongResult;
 }
 
 void add_options(CLI::App& command, bool timed, ExitStatus& status) {
@@ -111,6 +169,24 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
   options->cases.add_to(command);
   CLI::Option* sweep =
       command.add_flag("--sweep", options->sweep, "Also every other setting of the CUDA kernels");
+  CLI::Option* solution =
+      command
+          .add_option(
+              "--solution", options->solution.solution,
+              "Judge your kernel in place of solkern's. It is code, and runs with your rights.")
+          ->type_name("FILE.py::FUNCTION|FILE.json")
+          ->check([](const std::string& value) { return value.empty() ? "it is empty" : ""; })
+          ->excludes(sweep);
+  command
+      .add_option("--time-limit", options->solution.time_limit,
+                  "For building the solution, and for each case (default: 600)")
+      ->check(CLI::Range(0.001, 1e9).description(""))
+      ->type_name("SECONDS")
+      ->needs(solution);
+  command.add_option("--solution-socket", options->solution.socket)
+      ->group("");  // For solkern.problems.
+  if (!timed)
+    command.add_flag("--hard", options->hard, "Also the inputs that break known shortcuts");
   if (timed) {
     CLI::Option* baseline = command
                                 .add_option("--baseline", options->baseline,
@@ -126,7 +202,7 @@ void add_options(CLI::App& command, bool timed, ExitStatus& status) {
             "In the simulator, only estimate the lower bounds, from N blocks of each launch")
         ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
         ->type_name("N")
-        ->excludes(sweep, record, baseline);
+        ->excludes(sweep, record, baseline, solution);
   }
   command.add_flag("--json", options->json, "Print JSON");
   options->device.add_to(command);

@@ -13,6 +13,7 @@ void add_check_command(CLI::App& app, ExitStatus& status);
 void add_bench_command(CLI::App& app, ExitStatus& status);
 void add_tune_command(CLI::App& app, ExitStatus& status);
 void add_run_command(CLI::App& app);
+void add_inputs_command(CLI::App& app);
 void add_export_command(CLI::App& app);
 void add_runs_command(CLI::App& app, ExitStatus& status);
 

@@ -1,7 +1,6 @@
 #include "cli/device_options.h"
 
 #include <fmt/format.h>
-#include <omp.h>
 
 #include "core/fail.h"
 #include "io/machine.h"
@@ -22,17 +21,13 @@ void DeviceOptions::add_to(CLI::App& command) {
       ->type_name("FILE");
 }
 
-Context DeviceOptions::make_context() const {
-  if (threads_ > 0) omp_set_num_threads(threads_);  // For the reference and the inputs too.
+eval::DeviceChoice DeviceOptions::choose() const {
   const bool is_cuda = device_.empty() ? cuda_problem(tuning_table_).empty() : device_ == "cuda";
   if (!is_cuda && !config_.empty())
     fail_argument("--config is for the CUDA kernels, not the CPU's");
   if (!is_cuda && !tuning_table_.empty())
     fail_argument("--tuning-table is for the CUDA kernels, not the CPU's");
-  Context context =
-      is_cuda ? Context::cuda(0, nullptr, {tuning_table_}) : Context::cpu({.threads = threads_});
-  if (is_cuda) eval::gpu_of(context)->tuning.force(config_);
-  return context;
+  return {is_cuda, threads_, config_, tuning_table_};
 }
 
 Context DeviceOptions::make_cuda_context(std::string_view command) const {

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <string>
 
-#include "solkern/context.h"
+#include "problems/device_choice.h"
 
 namespace solkern::cli {
 
@@ -11,7 +11,8 @@ namespace solkern::cli {
 class DeviceOptions {
  public:
   void add_to(CLI::App& command);
-  Context make_context() const;
+  eval::DeviceChoice choose() const;
+  Context make_context() const { return choose().open(); }
   // Refuses --device cpu, in the name of `command`.
   Context make_cuda_context(std::string_view command) const;
   const std::string& tuning_table() const { return tuning_table_; }

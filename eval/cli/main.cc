@@ -19,7 +19,7 @@ ExitStatus report(ExitStatus status, std::string message) {
 }
 
 ExitStatus parse_and_run(int argc, char** argv) {
-  CLI::App app("Checks, times and runs solkern's kernels on five problems of SOL-ExecBench.",
+  CLI::App app("Checks and times solkern's kernels, or yours, on five problems of SOL-ExecBench.",
                "solkern");
   app.set_version_flag("--version", fmt::format("solkern {}", version()));
   app.require_subcommand(0, 1);
@@ -33,6 +33,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
   add_bench_command(app, status);
   add_tune_command(app, status);
   add_run_command(app);
+  add_inputs_command(app);
   add_export_command(app);
   add_runs_command(app, status);
   try {

@@ -4,6 +4,7 @@
 #include "cli/store_option.h"
 #include "core/fail.h"
 #include "records/report/comparison.h"
+#include "records/report/turns.h"
 
 namespace solkern::cli {
 namespace {
@@ -14,15 +15,9 @@ struct CompareOptions {
   std::optional<double> percent;
 };
 
-ExitStatus compare_runs(records::Store& store, const CompareOptions& options, bool as_json) {
-  if (options.percent && !(*options.percent >= 0 && std::isfinite(*options.percent))) {
-    fail_argument("--fail-if-slower must be a percentage of 0 or more, got {}", *options.percent);
-  }
-  const records::Ranking ranking = rank_store(store);
-  const records::Details run(store, ranking, find_run(store, ranking, options.run));
-  const records::Details other(
-      store, ranking, options.other ? find_run(store, ranking, *options.other) : run.group.front());
-  const records::RunComparison comparison(run, other);
+template <class Comparison>
+ExitStatus print_comparison(const Comparison& comparison, const CompareOptions& options,
+                            bool as_json) {
   const bool is_regression = options.percent && comparison.is_regression(*options.percent);
   if (as_json) {
     records::Json json = comparison.json();
@@ -35,6 +30,33 @@ ExitStatus compare_runs(records::Store& store, const CompareOptions& options, bo
   return is_regression ? kWrongResult : kPassed;
 }
 
+std::vector<const records::Run*> find_runs(records::Store& store, const records::Ranking& ranking,
+                                           std::string_view prefixes) {
+  std::vector<const records::Run*> runs;
+  for (size_t start = 0; start <= prefixes.size();) {
+    const size_t end = std::min(prefixes.find(',', start), prefixes.size());
+    runs.push_back(&find_run(store, ranking, prefixes.substr(start, end - start)));
+    start = end + 1;
+  }
+  return runs;
+}
+
+ExitStatus compare_runs(records::Store& store, const CompareOptions& options, bool as_json) {
+  if (options.percent && !(*options.percent >= 0 && std::isfinite(*options.percent))) {
+    fail_argument("--fail-if-slower must be a percentage of 0 or more, got {}", *options.percent);
+  }
+  const records::Ranking ranking = rank_store(store);
+  const auto runs = find_runs(store, ranking, options.run);
+  const auto others = options.other ? find_runs(store, ranking, *options.other)
+                                    : std::vector{&ranking.group_of(*runs.front()).front()};
+  if (runs.size() > 1 || others.size() > 1) {
+    return print_comparison(records::TurnComparison(runs, others), options, as_json);
+  }
+  const records::Details run(store, ranking, *runs.front());
+  const records::Details other(store, ranking, *others.front());
+  return print_comparison(records::RunComparison(run, other), options, as_json);
+}
+
 }  // namespace
 
 void add_runs_compare_command(CLI::App& runs, ExitStatus& status) {
@@ -43,7 +65,11 @@ void add_runs_compare_command(CLI::App& runs, ExitStatus& status) {
                                         [options, &status](records::Store& store, bool as_json) {
                                           status = compare_runs(store, *options, as_json);
                                         });
-  add_run_argument(command, options->run);
+  command
+      .add_option("RUN", options->run,
+                  "A run's digest, or the start of it. For two builds timed in turns, give each "
+                  "side's runs in order, with commas between")
+      ->required();
   // CLI11 reads an empty argument as an absent optional, so an unset shell variable would switch
   // the check off. Plain values refuse it.
   command.add_option_function<std::string>(

@@ -42,8 +42,9 @@ void add_runs_import_command(CLI::App& runs) {
     }
     print_counts(importer.commit(), as_json);
   };
-  add_store_command(runs, "import", "Import saved run pages, records and catalogs", import_all)
-      .add_option("FILE", *paths, "If any is refused, nothing is imported")
+  add_store_command(runs, "import", "Import saved run pages, records, catalogs and traces",
+                    import_all)
+      .add_option("FILE", *paths, "Plain or .zst. If any is refused, nothing is imported")
       ->required();
 }
 

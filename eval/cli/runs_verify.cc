@@ -26,7 +26,7 @@ ExitStatus verify_store(records::Store& store, bool as_json) {
 
 void add_runs_verify_command(CLI::App& runs, ExitStatus& status) {
   add_store_command(
-      runs, "verify", "Name every damaged or edited file of the store",
+      runs, "verify", "Name every damaged or edited file, and every missing one that another names",
       [&status](records::Store& store, bool as_json) { status = verify_store(store, as_json); });
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "problems/generate.h"
+#include "problems/hard/hard_inputs.h"
 
 namespace solkern::cli {
 namespace {
@@ -86,6 +87,15 @@ void add_custom_case(Selection& selection, bool named, const std::string& text) 
 
 }  // namespace
 
+Case parse_case(const Problem& problem, const std::string& text) {
+  return custom_case(problem, parse_sizes(text));
+}
+
+void add_seed_option(CLI::App& command, int64_t& seed) {
+  command.add_option("--seed", seed, "For the inputs and the sampled rows (default: 0)")
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+}
+
 void ProblemOptions::add_to(CLI::App& command) {
   command.add_option("PROBLEM", names_, "Short or benchmark names (default: all of the suite)");
   command
@@ -112,6 +122,12 @@ size_t Selection::case_count() const {
   return count;
 }
 
+void Selection::add_hard_inputs() {
+  for (auto& [problem, cases] : problems) {
+    for (const eval::HardInput& input : hard_inputs(*problem)) cases.push_back(input.as_case());
+  }
+}
+
 void Selection::require_feasible(const Context& context) const {
   for (const auto& [problem, cases] : problems) {
     for (const Case& which : cases) eval::require_feasible(context, *problem, which);
@@ -124,8 +140,7 @@ void CaseOptions::add_to(CLI::App& command) {
   command.add_option("--case", custom_, "Another size; may be repeated")
       ->type_name("AXIS=VALUE,...")
       ->allow_extra_args(false);
-  command.add_option("--seed", seed_, "For the inputs and the sampled rows (default: 0)")
-      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  add_seed_option(command, seed_);
 }
 
 Selection CaseOptions::select() const {

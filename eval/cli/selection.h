@@ -9,6 +9,10 @@
 
 namespace solkern::cli {
 
+// "axis=value,...". An axis that it leaves out is as in the first quick case.
+eval::Case parse_case(const eval::Problem& problem, const std::string& text);
+void add_seed_option(CLI::App& command, int64_t& seed);
+
 // PROBLEM... and --suite
 class ProblemOptions {
  public:
@@ -35,6 +39,7 @@ struct Selection {
   int64_t seed;
 
   size_t case_count() const;
+  void add_hard_inputs();
   // Throws, before anything has run, unless every case is valid and fits in memory.
   void require_feasible(const Context& context) const;
 };

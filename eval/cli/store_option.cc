@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/fail.h"
+#include "records/plain_text.h"
 
 namespace solkern::cli {
 
@@ -48,9 +49,6 @@ void add_run_argument(CLI::App& command, std::string& prefix) {
   command.add_option("RUN", prefix, "A run's digest, or the start of it")->required();
 }
 
-// A path need not be UTF-8.
-void print_record_json(const records::Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, records::Json::error_handler_t::replace));
-}
+void print_record_json(const records::Json& json) { fmt::print("{}\n", records::json_text(json)); }
 
 }  // namespace solkern::cli

@@ -57,23 +57,40 @@ void HostTensor::keep_only(std::vector<int64_t> entries) {
   std::sort(kept_.begin(), kept_.end());
 }
 
-void HostTensor::move_to(int64_t offset) {
-  std::byte* from = data();
+std::vector<int64_t> HostTensor::starts_of_runs(int64_t& period) const {
+  const int64_t entry_bytes = is_sparse_ ? bytes() / shape_[0] : bytes();
+  if (period == 0) period = entry_bytes;
+  std::vector<int64_t> starts;
+  for (const int64_t entry : is_sparse_ ? kept_ : std::vector<int64_t>{0}) {
+    for (int64_t start = 0; start < entry_bytes; start += period)
+      starts.push_back(entry * entry_bytes + start);
+  }
+  return starts;
+}
+
+void HostTensor::move_to(int64_t offset, Rotation rotation) {
+  const std::byte* from = data();
   offset_ = offset;
   std::byte* to = data();
-  if (!is_sparse_) {
-    std::memmove(to, from, bytes());
-    return;
+  std::vector<int64_t> starts = starts_of_runs(rotation.period);
+  if (to > from) std::reverse(starts.begin(), starts.end());
+  const int64_t rest = rotation.period - rotation.bytes;
+  std::vector<std::byte> head(rotation.bytes);
+  for (const int64_t start : starts) {
+    std::copy_n(from + start, rotation.bytes, head.begin());
+    std::memmove(to + start, from + start + rotation.bytes, rest);
+    std::copy(head.begin(), head.end(), to + start + rest);
   }
-  const int64_t size = bytes() / shape_[0];
-  const auto move = [&](int64_t entry) {
-    std::memmove(to + entry * size, from + entry * size, size);
-  };
-  if (to < from) {
-    std::for_each(kept_.begin(), kept_.end(), move);
-  } else {
-    std::for_each(kept_.rbegin(), kept_.rend(), move);
+}
+
+size_t HostTensor::hash() const {
+  int64_t period = 0;
+  size_t hash = 0;
+  for (const int64_t start : starts_of_runs(period)) {
+    const std::string_view run(reinterpret_cast<const char*>(data() + start), period);
+    hash = 31 * hash + std::hash<std::string_view>{}(run);
   }
+  return hash;
 }
 
 }  // namespace solkern::eval

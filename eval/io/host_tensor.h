@@ -11,6 +11,13 @@
 
 namespace solkern::eval {
 
+// A cheap way to give every element another value from the same distribution: in each run of
+// `period` bytes, the first `bytes` go to the end.
+struct Rotation {
+  int64_t period = 0;
+  int64_t bytes = 0;
+};
+
 // A contiguous tensor that owns its host memory. It starts uninitialised.
 class HostTensor {
  public:
@@ -29,10 +36,15 @@ class HostTensor {
   // Declares that only these entries of the first axis matter, so that a move copies only them.
   void keep_only(std::vector<int64_t> entries);
   // Moves the elements to this many bytes past the start of their memory, at most kLargestOffset.
-  void move_to(int64_t offset);
+  void move_to(int64_t offset, Rotation rotation = {});
   static constexpr int64_t kLargestOffset = 2048;
+  // Of the bits that matter.
+  size_t hash() const;
 
  private:
+  // Where each run of `period` bytes that matters starts. A period of 0 gives the longest runs.
+  std::vector<int64_t> starts_of_runs(int64_t& period) const;
+
   DType dtype_;
   Extents shape_;
   int64_t elements_;

@@ -19,12 +19,10 @@ class Tally {
 
   void add(double x, double ref) {
     ++elements_;
-    if (x == -kInfinity && ref == -kInfinity) {
-      ++within_;
-    } else if (!std::isfinite(x) || !std::isfinite(ref)) {
-      ++not_finite_;
+    within_ += tolerance_.excess(x, ref) <= 1 ? 1 : 0;
+    if (!std::isfinite(x) || !std::isfinite(ref)) {
+      if (tolerance_.excess(x, ref) > 1) ++(std::isfinite(x) ? wrongly_finite_ : not_finite_);
     } else {
-      within_ += std::abs(x - ref) <= tolerance_.atol + tolerance_.rtol * std::abs(ref) ? 1 : 0;
       squared_error_ += (x - ref) * (x - ref);
       squared_norm_ += ref * ref;
     }
@@ -36,6 +34,7 @@ class Tally {
     elements_ += other.elements_;
     within_ += other.within_;
     not_finite_ += other.not_finite_;
+    wrongly_finite_ += other.wrongly_finite_;
     squared_error_ += other.squared_error_;
     squared_norm_ += other.squared_norm_;
   }
@@ -45,6 +44,9 @@ class Tally {
     result.l2_error = squared_error_ > 0 ? std::sqrt(squared_error_ / squared_norm_) : 0;
     if (not_finite_ > 0) {
       result.failure = format_text("{} elements are NaN or infinite", not_finite_);
+    } else if (wrongly_finite_ > 0) {
+      result.failure = format_text("{} elements are finite where the reference is NaN or infinite",
+                                   wrongly_finite_);
     } else if (result.within_tolerance < kLeastWithinTolerance) {
       result.failure = format_text("only {:.2f}% of the elements are within tolerance",
                                    100 * result.within_tolerance);
@@ -59,6 +61,7 @@ class Tally {
   double elements_ = 0;
   double within_ = 0;
   int64_t not_finite_ = 0;
+  int64_t wrongly_finite_ = 0;
   double squared_error_ = 0;
   double squared_norm_ = 0;
 };
@@ -81,6 +84,13 @@ Tally tally_rows(const Tensor& actual, const Expected& expected, const Tolerance
 }
 
 }  // namespace
+
+double Tolerance::excess(double x, double ref) const {
+  if (std::isfinite(x) && std::isfinite(ref))
+    return x == ref ? 0 : std::abs(x - ref) / (atol + rtol * std::abs(ref));
+  const bool shows_nan = has_nan && std::isnan(ref) && !std::isfinite(x);
+  return shows_nan || (x == -kInfinity && ref == -kInfinity) ? 0 : kInfinity;
+}
 
 Expected Expected::whole(reference::Array values) {
   return {reference::consecutive(0, values.rows()), std::move(values)};

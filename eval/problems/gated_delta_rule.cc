@@ -1,5 +1,7 @@
 #include "problems/adapters/gated_delta_rule.h"
 
+#include <numeric>
+
 #include "problems/problems.h"
 #include "reference/reference.h"
 
@@ -31,6 +33,28 @@ BoundCall bind(const Views& tensors) {
 
 double flops(const Sizes& s) {
   return 119e3 * size(s, "batch_size") * size(s, "seq_len") * size(s, "value_heads");
+}
+
+// The first chunk has no state to read, and the last none to update.
+double needed_flops(const Sizes& s, const Views& tensors) {
+  constexpr int64_t kChunk = 64;
+  const int64_t tokens = s.at("seq_len");
+  const double state = size(s, "key_size") * size(s, "value_size");
+  double products = 0;
+  for (int64_t index = 0; index < s.at("batch_size") * s.at("value_heads"); ++index) {
+    const std::vector<double> g = reference::read_row(
+        tensors.at("g"), {index / s.at("value_heads"), index % s.at("value_heads")});
+    for (int64_t start = 0; start < tokens; start += kChunk) {
+      const int64_t length = std::min(kChunk, tokens - start);
+      const std::vector<int64_t> counts = undecayed_tokens(std::span(g).subspan(start, length));
+      const double for_pair = size(s, "value_size") +
+                              size(s, "key_size") * size(s, "key_heads") / size(s, "value_heads");
+      const double state_products = (start > 0 ? 2 : 0) + (start + length < tokens ? 1 : 0);
+      products += 2 * for_pair * std::reduce(counts.begin(), counts.end(), 0.0) +
+                  state_products * state * static_cast<double>(length);
+    }
+  }
+  return 2 * products;
 }
 
 std::vector<Case> cases() {
@@ -65,7 +89,9 @@ Problem gated_delta_rule_problem() {
       .bind = bind,
       .reference = expect,
       .reference_bytes = reference_bytes,
-      .flops = flops};
+      .flops = flops,
+      .needed_flops = needed_flops,
+      .chunk_size = 64};
 }
 
 }  // namespace solkern::eval

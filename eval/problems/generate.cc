@@ -4,6 +4,7 @@
 #include "core/views.h"
 #include "io/machine.h"
 #include "problems/gpu.h"
+#include "problems/hard/hard_inputs.h"
 
 namespace solkern::eval {
 namespace {
@@ -66,6 +67,37 @@ Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed) {
   }
   if (problem.finish_inputs) problem.finish_inputs(sizes, random.split("finish"), tensors);
   return tensors;
+}
+
+Tensors generate_case(const Problem& problem, const Case& which, uint64_t seed) {
+  const Sizes sizes = sizes_of(problem, which);
+  Tensors tensors = generate(problem, sizes, seed);
+  if (!which.hard_input.empty()) {
+    InputEditor editor(sizes, tensors, Random(seed).split("hard"));
+    find_hard_input(problem, which.hard_input).change(editor);
+  }
+  return tensors;
+}
+
+// Rows that were drawn alike trade places. A single row, and a cache's, which page tables point at,
+// stay where they are, and their elements trade places.
+Rotations draw_rotations(const Problem& problem, const Tensors& tensors, Random& random) {
+  constexpr int64_t kFarthest = 16;
+  Rotations rotations;
+  for (const TensorSpec& spec : problem.inputs) {
+    const HostTensor& tensor = tensors.at(spec.name);
+    const bool is_index =
+        spec.dtype == DType::int32 || spec.dtype == DType::int64 || spec.dtype == DType::boolean;
+    if (is_index || tensor.elements() < 2) continue;
+    const int64_t row_bytes = last_size(tensor.view()) * size_of(spec.dtype);
+    const bool trades_rows = spec.fill && row_bytes < tensor.bytes();
+    const int64_t period = trades_rows ? tensor.bytes() : row_bytes;
+    const int64_t step = trades_rows ? row_bytes : size_of(spec.dtype);
+    if (period == step) continue;
+    rotations[spec.name] = {period,
+                            step * (1 + random.below(std::min(period / step - 1, kFarthest)))};
+  }
+  return rotations;
 }
 
 BoundCall bind_to_fresh_outputs(const Problem& problem, Placement& placement) {

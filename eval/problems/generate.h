@@ -14,6 +14,12 @@ void require_feasible(const Context& context, const Problem& problem, const Case
 // Allocates every input and output, and fills the inputs from the seed.
 Tensors generate(const Problem& problem, const Sizes& sizes, uint64_t seed);
 
+// The same for a case, which may name a hard input.
+Tensors generate_case(const Problem& problem, const Case& which, uint64_t seed);
+
+// Gives every floating-point input tensor other values, of the same distribution.
+Rotations draw_rotations(const Problem& problem, const Tensors& tensors, Random& random);
+
 // Outputs start as NaN, so that an unwritten element shows, or as the state that they update.
 BoundCall bind_to_fresh_outputs(const Problem& problem, Placement& placement);
 

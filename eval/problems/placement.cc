@@ -26,8 +26,8 @@ class InPlace : public Placement {
     std::copy_n(tensors_.at(from).data(), tensors_.at(from).bytes(), tensors_.at(to).data());
   }
 
-  void move_to(int64_t offset) override {
-    for (auto& [name, tensor] : tensors_) tensor.move_to(offset);
+  void move_to(int64_t offset, Rotations rotations) override {
+    for (auto& [name, tensor] : tensors_) tensor.move_to(offset, rotations[name]);
   }
 
   void bring_back(const std::string& /*name*/) override {}

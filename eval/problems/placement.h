@@ -9,6 +9,8 @@
 
 namespace solkern::eval {
 
+using Rotations = std::map<std::string, Rotation, std::less<>>;
+
 // Host tensors, where a context's kernels can use them. Scalars stay on the host.
 class Placement {
  public:
@@ -19,8 +21,8 @@ class Placement {
   virtual Workspace workspace(size_t size) = 0;
   virtual void poison(const std::string& name) = 0;
   virtual void copy(const std::string& from, const std::string& to) = 0;
-  // Moves every tensor to this many bytes past the start of its memory.
-  virtual void move_to(int64_t offset) = 0;
+  // Moves every tensor to this many bytes past the start of its memory, and rotates those named.
+  virtual void move_to(int64_t offset, Rotations rotations) = 0;
   // Waits for the kernels, and makes the host's tensor hold what they wrote.
   virtual void bring_back(const std::string& name) = 0;
 };

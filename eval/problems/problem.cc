@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "core/fail.h"
@@ -19,7 +20,8 @@ std::vector<Problem> serving_problems() {
       serving::delta_rule(),    serving::delta_step(), serving::delta_drafts(),
       serving::ssd_scan(),      serving::ssd_step(),   serving::ssd_drafts(),
       serving::causal_conv1d(), serving::mla_decode(), serving::mla_drafts(),
-      serving::mla_float8(),    serving::gated_mlp(),  serving::transformer_block()};
+      serving::mla_float8(),    serving::gated_mlp(),  serving::transformer_block(),
+      serving::ssd_diagonal()};
   for (Problem& problem : all) {
     problem.benchmark_name = "serving_" + problem.name;
     problem.quick_cases.resize(problem.cases.size());
@@ -125,6 +127,19 @@ double tensor_bytes(const Problem& problem, const Sizes& sizes) {
 
 float scalar(const Views& tensors, const std::string& name) {
   return static_cast<float>(reference::read_element(tensors.at(name), {}));
+}
+
+std::vector<int64_t> undecayed_tokens(reference::ConstRow log_steps) {
+  const double smallest = std::log(std::numeric_limits<float>::min());
+  std::vector<int64_t> counts(log_steps.size(), 1);
+  for (int64_t i = 0; i < std::ssize(log_steps); ++i) {
+    double log_decay = 0;
+    for (int64_t j = i; j > 0; --j) {
+      log_decay += log_steps[j];
+      if (log_decay >= smallest) ++counts[i];
+    }
+  }
+  return counts;
 }
 
 Expected expect_items(std::span<const int64_t> items,

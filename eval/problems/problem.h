@@ -64,12 +64,14 @@ struct Case {
   // Published for NVIDIA's B200. Zero for a case that is not the benchmark's.
   double b200_baseline_us = 0;
   double b200_speed_of_light_us = 0;
+  std::string hard_input{};  // Its name in hard_inputs.h, unless the inputs are the usual ones.
 };
 
 // An op with its arguments filled in.
 struct BoundCall {
   std::function<size_t(const Context&)> workspace_size;
   std::function<void(Context&, Workspace)> run;
+  std::function<void()> collect{};  // Optional, and not timed: puts what `run` made in the outputs.
 };
 
 template <class Args>
@@ -115,6 +117,10 @@ struct Problem {
   std::function<void(const Sizes&, Random, Tensors&)> finish_inputs{};
   // Optional. Bytes of the inputs that a call need not read.
   std::function<double(const Sizes&)> unread_bytes{};
+  // Optional. Those of `flops` that these inputs need, where a right kernel may skip some.
+  std::function<double(const Sizes&, const Views&)> needed_flops{};
+  // Optional. Kernels go through the axis seq_len in chunks of this many tokens.
+  int64_t chunk_size = 0;
 };
 
 std::span<const Problem> problems(Suite suite = Suite::benchmark);
@@ -132,6 +138,9 @@ double tensor_bytes(const Problem& problem, const Sizes& sizes);
 inline double size(const Sizes& sizes, const std::string& name) {
   return static_cast<double>(sizes.at(name));
 }
+// Of a chunk's pairs of tokens j ≤ i, those between which float32 has not decayed to 0. For each i
+// it gives their count. `log_steps` has a log decay for each token.
+std::vector<int64_t> undecayed_tokens(reference::ConstRow log_steps);
 // Joins the references of single batch items, each of which gives all of the item's rows.
 Expected expect_items(std::span<const int64_t> items,
                       const std::function<reference::Array(int64_t)>& reference_of_item);

@@ -7,6 +7,18 @@
 
 namespace solkern::eval {
 
+Random Random::exhaustive() {
+  Random random(0);
+  random.is_exhaustive_ = true;
+  return random;
+}
+
+Random Random::split(uint64_t key) const {
+  Random stream(Random(state_ ^ Random(key).bits()).bits());
+  stream.is_exhaustive_ = is_exhaustive_;
+  return stream;
+}
+
 Random Random::split(std::string_view key) const {
   Random stream = *this;
   for (const char letter : key) stream = stream.split(static_cast<unsigned char>(letter));
@@ -47,6 +59,7 @@ std::vector<int64_t> Random::distinct(int64_t count, int64_t bound) {
 }
 
 std::vector<int64_t> Random::sample(int64_t most, int64_t bound) {
+  if (is_exhaustive_) most = bound;
   std::vector<int64_t> numbers = distinct(std::clamp<int64_t>(most, 1, bound) - 1, bound - 1);
   numbers.push_back(bound - 1);
   std::sort(numbers.begin(), numbers.end());

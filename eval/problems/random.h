@@ -13,7 +13,7 @@ class Random {
   explicit Random(uint64_t seed) : state_(seed) {}
 
   // An independent stream that depends only on this one's state and on the key.
-  Random split(uint64_t key) const { return Random(Random(state_ ^ Random(key).bits()).bits()); }
+  Random split(uint64_t key) const;
   Random split(std::string_view key) const;
 
   uint64_t bits();
@@ -26,11 +26,14 @@ class Random {
   // At most `most` distinct numbers below `bound`, in rising order. The last possible one is always
   // among them, since edges are where kernels go wrong.
   std::vector<int64_t> sample(int64_t most, int64_t bound);
+  // One whose samples leave nothing out.
+  static Random exhaustive();
 
  private:
   uint64_t state_;
   float spare_normal_ = 0;
   bool has_spare_ = false;
+  bool is_exhaustive_ = false;
 };
 
 }  // namespace solkern::eval

@@ -1,5 +1,6 @@
 #include "problems/adapters/ssd_diagonal.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "problems/problems.h"
@@ -37,6 +38,26 @@ BoundCall bind(const Views& tensors) {
 }
 
 double flops(const Sizes& s) { return 84.5e6 * size(s, "batch_size") * size(s, "num_chunks"); }
+
+// A pair of tokens needs C·Bᵀ if any head of its group needs the pair.
+double needed_flops(const Sizes& s, const Views& tensors) {
+  const Tensor a = tensors.at("A_cumsum");
+  const int64_t in_group = s.at("heads") / s.at("groups");
+  double products = 0;
+  for (int64_t index = 0; index < a.shape()[0] * a.shape()[2] * s.at("groups"); ++index) {
+    const int64_t chunk = index / s.at("groups");
+    std::vector<int64_t> of_group(s.at("chunk_size"));
+    for (int64_t i = 0; i < in_group; ++i) {
+      const int64_t head = index % s.at("groups") * in_group + i;
+      const std::vector<int64_t> counts = undecayed_tokens(
+          reference::read_row(a, {chunk / a.shape()[2], head, chunk % a.shape()[2]}));
+      products += size(s, "head_size") * std::reduce(counts.begin(), counts.end(), 0.0);
+      std::ranges::transform(counts, of_group, of_group.begin(), std::ranges::max);
+    }
+    products += size(s, "state_size") * std::reduce(of_group.begin(), of_group.end(), 0.0);
+  }
+  return 2 * products;
+}
 
 std::vector<Case> cases() {
   return {{{4, 7}, 86.29, 10.0},   {{1, 8}, 51.12, 3.2},   {{4, 1}, 46.3, 1.8},
@@ -77,7 +98,8 @@ Problem ssd_diagonal_problem() {
           .bind = bind,
           .reference = expect,
           .reference_bytes = reference_bytes,
-          .flops = flops};
+          .flops = flops,
+          .needed_flops = needed_flops};
 }
 
 }  // namespace solkern::eval

@@ -1,4 +1,5 @@
-add_library(solkern_timing STATIC baseline.cc bound.cc score.cc timer.cc trial.cc)
+add_library(solkern_timing STATIC baseline.cc bound.cc case_result.cc score.cc timer.cc trial.cc
+            unused_peaks.cc)
 target_include_directories(solkern_timing PUBLIC ${PROJECT_SOURCE_DIR}/tools/ptxsim/include)
 target_link_libraries(solkern_timing PUBLIC solkern_problems PRIVATE ${CMAKE_DL_LIBS})
 solkern_sources(solkern_timing
@@ -10,14 +11,7 @@ solkern_sources(solkern_timing
 set(own ${SOLKERN_CAPABILITIES})
 list(FILTER own INCLUDE REGEX "^(90|100)$")
 if(own)
-  solkern_add_objects(solkern_timing native cuda/native/products.cu)
-  set_target_properties(${objects} PROPERTIES CUDA_ARCHITECTURES OFF)
-  target_link_libraries(${objects} PRIVATE solkern_cuda_options nvidia::cutlass::cutlass)
-  target_compile_definitions(${objects} PRIVATE NDEBUG)
-  foreach(capability IN LISTS own)
-    target_compile_options(${objects} PRIVATE -gencode=arch=compute_${capability}a,code=sm_${capability}a
-        $<$<BOOL:${SOLKERN_HAS_SIMULATOR}>:-gencode=arch=compute_${capability}a,code=compute_${capability}a>)
-  endforeach()
+  solkern_sources(solkern_timing WARPGROUP cuda/native/products.cu)
 else()
   solkern_sources(solkern_timing CUDA cuda/native/absent.cc)
 endif()

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "core/context_state.h"
+#include "cpu/arithmetic.h"
 #include "cpu/parallel.h"
 #include "io/machine.h"
 #include "problems/gpu.h"
@@ -28,7 +28,7 @@ int64_t flush_bytes(int threads) {
 class CpuTimer : public Timer {
  public:
   explicit CpuTimer(const Context& context)
-      : isa_(context.state().isa), threads_(context.threads()), flush_(flush_bytes(threads_)) {
+      : threads_(context.threads()), flush_(flush_bytes(threads_)) {
     std::memset(flush_.data(), 1, flush_.size());  // Untouched pages would all be one page.
   }
 
@@ -49,22 +49,28 @@ class CpuTimer : public Timer {
   // Reads enough memory to evict everything else, and returns the bytes each second of doing so.
   double flush_caches() const;
 
-  Isa isa_;
+  Isa isa_ = choose_instruction_set({});  // The fastest, whichever the kernels were told to use.
   int threads_;
   Buffer flush_;
 };
 
 double CpuTimer::measure_rate(Operands operands) const {
   constexpr int64_t kLoopsForThread = 32;
-  const Arithmetic narrow =
-      operands == Operands::bfloat16 ? Arithmetic::bfloat16 : Arithmetic::int16;
+  std::vector<PeakLoop> loops = unused_peak_loops(operands == Operands::bfloat16);
+  const auto add = [&](Arithmetic arithmetic) {
+    loops.emplace_back([this, arithmetic] {
+      return dispatch(isa_, [&]<Isa kIsa>() { return multiply_at_peak<kIsa>(arithmetic); });
+    });
+  };
+  add(Arithmetic::float32);
+  if (cpu::has_fast_int16_dot(isa_)) add(Arithmetic::int16);
+  if (cpu::has_bfloat16_dot(isa_) && operands == Operands::bfloat16) add(Arithmetic::bfloat16);
   double best = 0;
-  for (const Arithmetic arithmetic : {Arithmetic::float32, narrow}) {
+  for (const PeakLoop& loop : loops) {
     std::atomic<double> operations = 0;
     const Stopwatch stopwatch;
-    cpu::parallel_for(threads_, kLoopsForThread * threads_, [&](int, int64_t) {
-      operations += dispatch(isa_, [&]<Isa kIsa>() { return multiply_at_peak<kIsa>(arithmetic); });
-    });
+    cpu::parallel_for(threads_, kLoopsForThread * threads_,
+                      [&](int, int64_t) { operations += loop(); });
     best = std::max(best, operations / stopwatch.seconds());
   }
   return best;

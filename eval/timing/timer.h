@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <string>
 
 #include "core/function_ref.h"
 #include "problems/gpu.h"
@@ -10,7 +10,7 @@
 namespace solkern::eval {
 
 struct Protocol {
-  std::string_view timer;
+  std::string timer;
   int warm_ups;
   int least_samples;
   int most_samples;
@@ -35,6 +35,11 @@ class Timer {
   virtual Protocol protocol() const = 0;
   // With cold caches. The peak rate is that of the fastest instructions that the operands allow.
   virtual Sample time(FunctionRef<void()> call, Operands operands) = 0;
+  // Makes the call. One that waits for the GPU cannot be queued while the stream is held.
+  virtual bool can_hold(FunctionRef<void()> call) {
+    call();
+    return true;
+  }
   // The microseconds without holding a GPU's stream, as SOL-ExecBench's evaluator measures them.
   // The host's time between the call's launches then counts.
   virtual double time_unheld(FunctionRef<void()> call) {

@@ -4,7 +4,9 @@ import os
 import sys
 from pathlib import Path
 
+PROGRAM = Path(__file__).parent.parent / "solkern" / "solkern"
+
 
 def main() -> None:
-    program = Path(__file__).parent.parent / "solkern" / "solkern"
-    os.execv(program, ["solkern", *sys.argv[1:]])
+    # With --solution, the command starts this Python again.
+    os.execve(PROGRAM, ["solkern", *sys.argv[1:]], {**os.environ, "SOLKERN_PYTHON": sys.executable})

@@ -4,12 +4,13 @@ endif()
 
 solkern_add_tests(solkern_eval_tests IN ${programs} LINK solkern_tuning
                   SOURCES cli/run_test.cc cli/suites_test.cc problems/compare_test.cc
-                          problems/serving_test.cc timing/score_test.cc timing/trial_test.cc
+                          problems/hard_inputs_test.cc problems/needed_work_test.cc problems/serving_test.cc timing/score_test.cc timing/trial_test.cc
                           tuning/search_test.cc)
 solkern_add_tests(solkern_record_tests IN solkern_tests LINK solkern_record_views
-                  SOURCES fuzz/fuzz_test.cc fuzz/readers.cc records/digest_test.cc
+                  SOURCES fuzz/fuzz_test.cc fuzz/readers.cc records/catalog_test.cc records/digest_test.cc
                           records/import_test.cc records/made_records.cc records/ranking_test.cc
-                          records/recording_test.cc records/store_test.cc)
+                          records/recording_test.cc records/store_test.cc records/trace_test.cc
+                          records/turns_test.cc)
 add_dependencies(solkern_tests solkern_command)
 
 # For fuzz/run, which links with clang.

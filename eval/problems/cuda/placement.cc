@@ -48,20 +48,21 @@ class OnDevice : public Placement {
   }
 
   // A copy may not overlap itself, so each tensor takes turns between two allocations.
-  void move_to(int64_t offset) override {
+  void move_to(int64_t offset, Rotations rotations) override {
     for (auto& [name, memory] : memory_) {
       cuda::DeviceMemory& spare = spare_[name];
       if (!spare) spare = allocate(tensors_.at(name));
-      copy(spare.get() + offset, memory.get() + offset_, tensors_.at(name),
-           cudaMemcpyDeviceToDevice);
+      copy_rotated(spare.get() + offset, memory.get() + offset_, tensors_.at(name).bytes(),
+                   rotations[name]);
       std::swap(memory, spare);
     }
     offset_ = offset;
   }
 
   void bring_back(const std::string& name) override {
+    if (!memory_.contains(name)) return;
     const HostTensor& tensor = tensors_.at(name);
-    check(cudaStreamSynchronize(stream_of(gpu_)), "run the kernels");
+    check(cudaDeviceSynchronize(), "run the kernels");  // A solution may use streams of its own.
     copy(tensor.data(), memory_.at(name).get() + offset_, tensor, cudaMemcpyDeviceToHost);
     check(cudaStreamSynchronize(stream_of(gpu_)), "copy a result");
   }
@@ -73,6 +74,21 @@ class OnDevice : public Placement {
 
   void copy(void* to, const void* from, const HostTensor& tensor, cudaMemcpyKind kind) const {
     check(cudaMemcpyAsync(to, from, tensor.bytes(), kind, stream_of(gpu_)), "copy a tensor");
+  }
+
+  void copy_rotated(std::byte* to, const std::byte* from, int64_t bytes, Rotation rotation) const {
+    const int64_t period = rotation.period > 0 ? rotation.period : bytes;
+    const auto copy_part = [&](int64_t to_byte, int64_t from_byte, int64_t count) {
+      if (count == 0) return;
+      check(period == bytes
+                ? cudaMemcpyAsync(to + to_byte, from + from_byte, count, cudaMemcpyDeviceToDevice,
+                                  stream_of(gpu_))
+                : cudaMemcpy2DAsync(to + to_byte, period, from + from_byte, period, count,
+                                    bytes / period, cudaMemcpyDeviceToDevice, stream_of(gpu_)),
+            "move a tensor");
+    };
+    copy_part(0, rotation.bytes, period - rotation.bytes);
+    copy_part(period - rotation.bytes, 0, rotation.bytes);
   }
 
   const cuda::Gpu& gpu_;

@@ -13,6 +13,7 @@ Problem delta_drafts();
 Problem ssd_scan();
 Problem ssd_step();
 Problem ssd_drafts();
+Problem ssd_diagonal();
 Problem causal_conv1d();
 Problem mla_decode();
 Problem mla_drafts();

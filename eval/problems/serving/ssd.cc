@@ -1,8 +1,10 @@
 // Mamba-2's scan over a prompt, and its step with the state updated in place. The parameters are
 // drawn as Mamba-2 initialises them.
+#include <algorithm>
 #include <cmath>
 
 #include "core/planning.h"
+#include "problems/problems.h"
 #include "problems/serving/serving.h"
 
 namespace solkern::eval::serving {
@@ -113,6 +115,15 @@ Problem ssd_scan() {
           .reference = expect_scan,
           .reference_bytes = [](const Sizes& s) { return sampled_heads_bytes(size(s, "seq_len")); },
           .flops = scan_flops};
+}
+
+// The benchmark's problem, with decays so slow that no token of a chunk may be left out.
+Problem ssd_diagonal() {
+  Problem problem = ssd_diagonal_problem();
+  std::ranges::find(problem.inputs, "A_cumsum", &TensorSpec::name)->fill = uniform(-0.1, 0);
+  problem.tolerance.atol = 5e-2;  // Outputs are near 35, and some cancel to nearly 0.
+  problem.cases = {{{1, 8}}};
+  return problem;
 }
 
 Problem ssd_step() {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "cuda/runtime/api.h"
@@ -58,6 +59,13 @@ class CudaTimer : public Timer {
     return {microseconds, peak_operations_, peak_bytes_, clock_mhz(), !was_queued};
   }
 
+  bool can_hold(FunctionRef<void()> call) override {
+    const int usual_us = std::exchange(hold_us_, is_simulated_ ? hold_us_ : kLongestHoldUs / 2);
+    const bool was_queued = held(call);
+    hold_us_ = usual_us;
+    return was_queued;
+  }
+
   double time_unheld(FunctionRef<void()> call) override {
     fill(2 * l2_bytes());
     if (cupti_) return span_us(record(call), /*first=*/0);
@@ -78,7 +86,8 @@ class CudaTimer : public Timer {
     check(cudaMemsetAsync(buffer_.get(), 0, bytes, stream_of(gpu_)), "flush the cache");
   }
 
-  void wait() const { check(cudaStreamSynchronize(stream_of(gpu_)), "run the kernels"); }
+  // A solution may use streams of its own.
+  static void wait() { check(cudaDeviceSynchronize(), "run the kernels"); }
 
   void record_event(const std::shared_ptr<CUevent_st>& event) const {
     check(cudaEventRecord(event.get(), stream_of(gpu_)), "record an event");

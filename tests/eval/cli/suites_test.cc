@@ -64,8 +64,8 @@ TEST_F(Command, HasAServingSuite) {
   const Json list = json_of("list --suite serving");
   size_t cases = 0;
   for (const Json& problem : list["problems"]) cases += problem["cases"].size();
-  EXPECT_EQ(list["problems"].size(), 12U);
-  EXPECT_EQ(cases, 27U);
+  EXPECT_EQ(list["problems"].size(), 13U);
+  EXPECT_EQ(cases, 28U);
   const Json result =
       json_of("check --suite serving --case batch_size=2,key_heads=1,value_heads=2,seq_len=5");
   EXPECT_EQ(result["suite"], "serving");
@@ -74,7 +74,7 @@ TEST_F(Command, HasAServingSuite) {
   for (const auto& [arguments, message] : std::map<std::string, std::string>{
            {"check --suite training", "unknown suite"},
            {"check ssd_scan", "unknown problem"},
-           {"check --suite serving ssd_diagonal", "of the serving suite"},
+           {"check --suite serving 074_fused_gated_mlp_silu", "of the serving suite"},
            {"check --suite serving delta_step --case key_heads=3", "a multiple of key_heads"},
            {"check --suite serving transformer_block --case width=100", "a multiple of 64"},
            {"check --suite serving mla_decode --case batch_size=9000000000000000000", "memory"},
@@ -96,7 +96,7 @@ TEST_F(Command, BenchGivesGeometricMeans) {
       json_of("bench --case num_pages=99,num_kv_indices=0 --case num_pages=99,num_kv_indices=70")
           ["problems"][0];
   EXPECT_EQ(problem["name"], "mla_decode");
-  for (const char* key : {"latency_us", "limit_share"}) {
+  for (const char* key : {"latency_us", "limit_share", "needed_share"}) {
     const double product =
         problem["cases"][0][key].get<double>() * problem["cases"][1][key].get<double>();
     EXPECT_GT(product, 0);

@@ -10,6 +10,7 @@ const std::map<std::string, Case> kSmallServingCases = {
     {"gated_delta_rule", {{2, 70, 2, 4}}},
     {"delta_step", {{3, 2, 4}}},
     {"ssd_scan", {{2, 70, 3}}},
+    {"ssd_diagonal", {{1, 1}}},
     {"ssd_step", {{3, 5}}},
     {"mla_decode", {{2, 70, 20}}},
     {"delta_drafts", {{2, 1, 2}}},

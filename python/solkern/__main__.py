@@ -1,0 +1,3 @@
+from solkern_command import main
+
+main()
