@@ -48,6 +48,7 @@ test-sim: $(VENV)/ready
 test-slow: test-sim
 	$(call CTEST,slow)
 	build/solkern check --all
+	$(call PYTEST,python) -m slow
 	tests/cmake/installed_wheel $(VENV)/bin/uv
 
 test-sanitize test-neon: test-%:

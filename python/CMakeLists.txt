@@ -8,8 +8,8 @@ find_package(nanobind CONFIG REQUIRED)
 # itself. With Python 3.12 or later they use the stable ABI, so one wheel serves every later Python.
 solkern_files_of_ops(op_bindings module/ops/ .cc)
 add_library(solkern_bindings OBJECT module/contexts.cc module/linear.cc module/pool_options.cc module/module.cc
-            module/problems.cc module/torch_tensor.cc ${op_bindings})
-target_link_libraries(solkern_bindings PUBLIC solkern_problems)
+            module/problems.cc module/solutions.cc module/torch_tensor.cc ${op_bindings})
+target_link_libraries(solkern_bindings PUBLIC solkern_solutions)
 nanobind_opt_size(solkern_bindings)
 # Each file is short, and its compile time would go to nanobind's headers.
 set_target_properties(solkern_bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -33,6 +33,8 @@ function(solkern_add_python_module target folder placement library)
       cmake_path(GET path FILENAME name)
       file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
     endforeach()
+    file(CREATE_LINK ${PROJECT_BINARY_DIR}/solkern ${package}/solkern SYMBOLIC)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/solkern_command ${package}_command SYMBOLIC)
   endif()
 endfunction()
 

@@ -1,8 +1,11 @@
 """Switches one model's layers to solkern's kernels, and back."""
 
+import contextlib
+
 from torch import nn
 
 from ._adapters import ADAPTERS, install, uninstall
+from ._adapters.adapter import Adapter
 from ._layers import Unsupported, require
 from ._report import Report
 
@@ -16,6 +19,15 @@ def _modules_of(model: nn.Module) -> list[tuple[str, nn.Module]]:
     return list(model.named_modules())
 
 
+def _adapter_for(module: nn.Module) -> type[Adapter] | None:
+    for adapter in ADAPTERS:
+        # A module too odd to be inspected, such as a scripted one, is not that kind of layer.
+        with contextlib.suppress(Exception):
+            if adapter.is_for(module):
+                return adapter
+    return None
+
+
 def accelerate(model: nn.Module) -> Report:
     """Makes this model's layers use solkern, in place, wherever that is exact and faster.
 
@@ -26,7 +38,7 @@ def accelerate(model: nn.Module) -> Report:
     report = Report()
     for name, module in _modules_of(model):
         uninstall(module)
-        kind = next((adapter for adapter in ADAPTERS if adapter.is_for(module)), None)
+        kind = _adapter_for(module)
         if kind is None:
             continue
         try:
@@ -40,7 +52,7 @@ def accelerate(model: nn.Module) -> Report:
         except AttributeError as error:
             report.left[name] = f"it is not built as solkern expects: {error}"
         else:
-            report.replaced[name] = kind.kernel
+            report.replaced[name] = adapter.kernel
             report.kernel_calls[name] = 0
     return report
 

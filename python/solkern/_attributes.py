@@ -5,9 +5,13 @@ import types
 from dataclasses import dataclass
 from typing import Any
 
+from torch import nn
+
 from ._layers import Unsupported
+from ._torch_internals import children
 
 SCALARS = (type(None), bool, int, float, str)
+EVERY_MODULES_ATTRIBUTES = frozenset(vars(nn.Module()))
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 
 
@@ -28,7 +32,13 @@ def _description(value: object) -> object:
 
 def look_up(root: object, path: tuple[str, ...]) -> Any:
     for name in path:
-        root = getattr(root, name, Missing)
+        # nn.Module finds a child only after the usual search has failed, which is slow.
+        child = children(root).get(name) if isinstance(root, nn.Module) else None
+        root = (
+            child
+            if child is not None and name not in root.__dict__
+            else getattr(root, name, Missing)
+        )
     return root
 
 

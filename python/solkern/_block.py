@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ._layers import (
     WeightAndBias,
+    defining_module,
     half_of,
     read_linear,
     require,
@@ -16,7 +17,7 @@ from ._layers import (
 )
 from ._ops import transformer_block
 
-_PROCESSORS = ("AttnProcessor", "AttnProcessor2_0")
+_PROCESSORS = ("AttnProcessor", "AttnProcessor2_0", "FusedAttnProcessor2_0")
 _ATTENTION_EXTRAS = (
     "spatial_norm",
     "group_norm",
@@ -25,11 +26,22 @@ _ATTENTION_EXTRAS = (
     "norm_k",
     "residual_connection",
 )
-_LARGEST_HEAD = 128
+_LARGEST_HEAD = 256
+_LARGEST_HEAD_ON_CUDA = 128
 
 
 def is_from_diffusers(thing: object, *names: str) -> bool:
     return type(thing).__name__ in names and type(thing).__module__.startswith("diffusers.")
+
+
+def require_basic_block(block: nn.Module) -> None:
+    """Its class may be any that has the forward of diffusers' own."""
+    owner: Any = next(kind for kind in type(block).__mro__ if "forward" in vars(kind))
+    require(
+        owner.__name__ == "BasicTransformerBlock" and owner.__module__.startswith("diffusers."),
+        "its forward is not that of diffusers' BasicTransformerBlock",
+    )
+    require(defining_module(owner.forward) == owner.__module__, "its forward is patched")
 
 
 def _require_idle_dropout(dropout: nn.Module) -> None:
@@ -38,11 +50,31 @@ def _require_idle_dropout(dropout: nn.Module) -> None:
     require(not dropout.training or dropout.p == 0, "its dropout is on")
 
 
-def _read_attention(attention: Any) -> list[WeightAndBias]:
+def _parts_of(layer: object, count: int) -> list[WeightAndBias]:
+    weight, bias = read_linear(layer)
+    require(weight.shape[0] % count == 0, "its fused projections are not of one size")
+    biases = [None] * count if bias is None else bias.chunk(count)
+    return list(zip(weight.chunk(count), biases, strict=True))
+
+
+def _read_projections(attention: Any, is_cross: bool) -> list[WeightAndBias]:
+    """Its query, key and value. After fuse_qkv_projections() the separate layers remain, but the
+    fused ones are those that run."""
+    if type(attention.processor).__name__ != "FusedAttnProcessor2_0":
+        return [read_linear(each) for each in (attention.to_q, attention.to_k, attention.to_v)]
+    if is_cross:
+        return [read_linear(attention.to_q), *_parts_of(getattr(attention, "to_kv", None), 2)]
+    return _parts_of(getattr(attention, "to_qkv", None), 3)
+
+
+def _read_attention(attention: Any, is_cross: bool) -> list[WeightAndBias]:
     require(is_from_diffusers(attention, "Attention"), "it lacks a plain self or cross attention")
     require_fusable(attention)
     processor = attention.processor
-    require(is_from_diffusers(processor, *_PROCESSORS), "it has a custom attention processor")
+    require(
+        is_from_diffusers(processor, *_PROCESSORS),
+        "it has a custom attention processor; set_default_attn_processor() removes it",
+    )
     require_unpatched(processor, "__call__")
     require_builtin_attention()
     has_extras = any(getattr(attention, extra) for extra in _ATTENTION_EXTRAS)
@@ -50,10 +82,11 @@ def _read_attention(attention: Any) -> list[WeightAndBias]:
     if type(processor).__name__ == "AttnProcessor":
         require_unpatched(attention, "get_attention_scores")
     out, dropout = attention.to_out[0], attention.to_out[1]
-    layers = [read_linear(each) for each in (attention.to_q, attention.to_k, attention.to_v, out)]
+    layers = [*_read_projections(attention, is_cross), read_linear(out)]
     _require_idle_dropout(dropout)
     size = layers[0][0].shape[0] // attention.heads
-    require(size <= _LARGEST_HEAD, f"its heads are larger than {_LARGEST_HEAD}")
+    largest = _LARGEST_HEAD_ON_CUDA if layers[0][0].is_cuda else _LARGEST_HEAD
+    require(size <= largest, f"its heads are larger than {largest}")
     is_usual = attention.rescale_output_factor == 1 and math.isclose(attention.scale, size**-0.5)
     require(is_usual, "its attention has a scale of its own")
     return layers
@@ -97,7 +130,8 @@ class BlockWeights:
         require(block.norm_type == "layer_norm", "its norms are adaptive")
         require(block.pos_embed is None, "it adds position embeddings")
         require(not block.only_cross_attention, "it has no self attention")
-        layers = _read_attention(block.attn1) + _read_attention(block.attn2)
+        layers = _read_attention(block.attn1, is_cross=False)
+        layers += _read_attention(block.attn2, is_cross=True)
         norms = (block.norm1, block.norm2, block.norm3)
         for norm in norms:
             is_usual = type(norm) is nn.LayerNorm and len(norm.normalized_shape) == 1

@@ -6,6 +6,7 @@ def version() -> str: ...
 def release_workspace() -> None: ...
 def set_tuning_table(path: str) -> None: ...
 def cuda_problem(device: int) -> str: ...
+def serve_solution(socket: int, load: object) -> str: ...
 
 class PackedWeight:
     pass
@@ -71,6 +72,26 @@ def gated_delta_rule(
     dt_bias: torch.Tensor | None,
     beta_sigmoid: bool,
     doubles_beta: bool,
+) -> None: ...
+def linear(
+    *,
+    x: torch.Tensor | None,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    precision: str | None,
+    output: torch.Tensor | None,
+) -> None: ...
+def gated_experts(
+    *,
+    x: torch.Tensor | None,
+    gate: torch.Tensor | None,
+    up: torch.Tensor | None,
+    down: torch.Tensor | None,
+    expert_indices: torch.Tensor | None,
+    expert_weights: torch.Tensor | None,
+    activation: str,
+    precision: str | None,
+    output: torch.Tensor | None,
 ) -> None: ...
 def gated_mlp(
     *,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from types import FunctionType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,7 @@ from ._torch_internals import (
     TRACING_TENSORS,
     constant_in_compiled_code,
     has_forward_hooks,
+    parameters,
 )
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -29,6 +31,11 @@ def require(condition: object, reason: str) -> None:
         raise Unsupported(reason)
 
 
+def plain_class(kind: type) -> type:
+    """For the class that `accelerate` gave a module, the one that it had."""
+    return kind.__dict__.get("_solkern_plain_class", kind)
+
+
 def is_plain(tensor: object) -> bool:
     """Whether it is an ordinary dense tensor: not quantised, sharded, sparse or jagged."""
     kind = type(tensor)
@@ -43,9 +50,12 @@ def require_kernel_inputs(tensors: Iterable[Tensor | None]) -> None:
     """A kernel reads only plain tensors, and has no gradient."""
     records = torch.is_grad_enabled()
     for tensor in tensors:
-        if tensor is not None:
-            require(is_plain(tensor), "a tensor is sparse, jagged, quantised or sharded")
-            require(not (records and tensor.requires_grad), "gradients are being recorded")
+        if tensor is None:
+            continue
+        if not is_plain(tensor):
+            raise Unsupported("a tensor is sparse, jagged, quantised or sharded")
+        if records and tensor.requires_grad:
+            raise Unsupported("gradients are being recorded")
 
 
 @constant_in_compiled_code
@@ -80,16 +90,51 @@ def require_builtin_attention() -> None:
     require(F.scaled_dot_product_attention is BUILTIN_ATTENTION, "torch's attention is patched")
 
 
-def read_linear(layer: object) -> WeightAndBias:
-    if type(layer) is not nn.Linear:
-        kind = f"{type(layer).__module__}.{type(layer).__name__}"
-        raise Unsupported(f"it has a {kind} where a plain Linear should be, as with LoRA")
-    require_fusable(layer)
-    require(F.linear is BUILTIN_LINEAR, "torch's linear is patched")
-    weight = layer.weight
-    require(is_plain(weight), "its weights are sparse, quantised or sharded")
-    require(weight.dtype in FLOATS, "its weights are not float32, float16 or bfloat16")
-    return weight, layer.bias
+def require_builtin_linear() -> None:
+    if F.linear is not BUILTIN_LINEAR:
+        raise Unsupported("torch's linear is patched")
+
+
+def is_projection(layer: object) -> bool:
+    """A Linear, or what quantisers and LoRA put in its place."""
+    return hasattr(layer, "in_features") and hasattr(layer, "out_features")
+
+
+# None if a program had patched it before solkern was imported.
+LINEAR_FORWARD = (
+    nn.Linear.forward if defining_module(nn.Linear.forward) == nn.Linear.__module__ else None
+)
+
+
+def read_linear(layer: Any) -> WeightAndBias:
+    kind = type(layer)
+    if plain_class(kind) is not nn.Linear:
+        name = f"{kind.__module__}.{kind.__name__}"
+        raise Unsupported(
+            f"it has a {name} where a plain Linear should be; if that is LoRA, merge it first"
+        )
+    require_no_hooks(layer)
+    is_own = nn.Linear.forward is LINEAR_FORWARD and kind.forward is getattr(
+        kind, "_solkern_forward", LINEAR_FORWARD
+    )
+    if not is_own or "forward" in layer.__dict__:
+        raise Unsupported("its Linear has hooks or patches on its forward")
+    return weight_and_bias(layer)
+
+
+def weight_and_bias(layer: nn.Module) -> WeightAndBias:
+    """Of a module whose forward is nn.Linear's."""
+    require_builtin_linear()
+    try:
+        own = parameters(layer)
+        weight, bias = own["weight"], own["bias"]
+    except KeyError:  # Pruning and parametrizations take them out of the parameters.
+        weight, bias = layer.weight, layer.bias
+    if not is_plain(weight):
+        raise Unsupported("its weights are sparse, quantised or sharded")
+    if weight.dtype not in FLOATS:
+        raise Unsupported("its weights are not float32, float16 or bfloat16")
+    return weight, bias
 
 
 def half_of(joint: WeightAndBias, half: int) -> WeightAndBias:

@@ -1,56 +1,20 @@
 """Recognises a gated MLP by what its forward computes, since many alike ones compute more."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ._activation import Activation
 from ._attributes import SeenAttribute, look_up
-from ._layers import (
-    Unsupported,
-    WeightAndBias,
-    half_of,
-    read_linear,
-    require,
-    require_no_hooks,
-)
+from ._layers import Unsupported, WeightAndBias, half_of, is_projection, read_linear, require
+from ._torch_internals import children
 from ._tracing import Formula, Trace, trace
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "silu": F.silu,
-    "gelu": F.gelu,
-    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
-}
 _NOT_GATED = "it does not compute down(activation(gate(x)) * up(x))"
-_UNKNOWN_ACTIVATION = "its activation is not SiLU or a GELU"
-_EVERY_MODULES_ATTRIBUTES = frozenset(vars(nn.Module()))
+_GATE_NAMES = ("gate_proj", "gate_up_proj", "input_linear")
+_DOWN_NAMES = ("down_proj", "output_linear")
 
 Path = tuple[str, ...]
-
-
-def _name_of(activation: Any) -> str:
-    """Compares it with the known ones over float32's whole range."""
-    has_state = any(True for _ in (*activation.parameters(), *activation.buffers()))
-    require(not has_state and not list(activation.children()), _UNKNOWN_ACTIVATION)
-    x = torch.logspace(-6, 38, 1000, dtype=torch.float64, device="cpu")
-    x = torch.cat([-x, x])
-    try:
-        y = activation.forward(x.clone())
-        for name, known in _ACTIVATIONS.items():
-            if torch.allclose(y, known(x), rtol=1e-7, atol=1e-9):
-                return name
-    except Exception as error:  # It need not take float64, or a vector.
-        raise Unsupported(_UNKNOWN_ACTIVATION) from error
-    raise Unsupported(_UNKNOWN_ACTIVATION)
-
-
-def _attributes_of_activation(module: nn.Module, path: Path) -> tuple[SeenAttribute, ...]:
-    names = ("forward", *sorted(vars(look_up(module, path)).keys() - _EVERY_MODULES_ATTRIBUTES))
-    paths = [path, *((*path, name) for name in names if not name.startswith("_is_hf_"))]
-    return tuple(SeenAttribute.of(module, each) for each in paths)
 
 
 @dataclass(frozen=True)
@@ -75,9 +39,7 @@ class Projection:
 @dataclass(frozen=True)
 class MlpPlan:
     projections: tuple[Projection, Projection, Projection]  # Gate, up and down.
-    activation: str
-    activation_layer: Path | None
-    activation_attributes: tuple[SeenAttribute, ...]
+    activation: Activation
     other_attributes: tuple[SeenAttribute, ...]  # What else forward read, as for a branch.
 
     @staticmethod
@@ -107,18 +69,37 @@ class MlpPlan:
         layers = {layer, *(projection.layer for projection in projections)}
         return MlpPlan(
             projections,
-            "silu" if layer is None else _name_of(look_up(module, layer)),
-            layer,
-            () if layer is None else _attributes_of_activation(module, layer),
+            Activation("silu") if layer is None else Activation.of(module, layer),
             tuple(seen for seen in found.attributes if seen.path not in layers),
         )
 
     def read(self, module: nn.Module) -> tuple[list[Tensor], list[Tensor | None]]:
         """The weights and biases as they are at this moment."""
-        for seen in self.activation_attributes:
-            seen.require_unchanged(module)
-        if self.activation_layer is not None:
-            require_no_hooks(look_up(module, self.activation_layer))
+        self.activation.require_unchanged(module)
         gate, up, down = [projection.read(module) for projection in self.projections]
         require(gate[0].shape == up[0].shape, _NOT_GATED)
         return [gate[0], up[0], down[0]], [gate[1], up[1], down[1]]
+
+
+def looks_like_gated_mlp(module: nn.Module) -> bool:
+    """By the sizes of its projections. Where they leave a doubt, by their names or its formula."""
+    layers = children(module)
+    sizes = [
+        (each.in_features, each.out_features) for each in layers.values() if is_projection(each)
+    ]
+    if len(sizes) > 3:
+        return False
+    if all(any(name in layers for name in names) for names in (_GATE_NAMES, _DOWN_NAMES)):
+        return True
+    if len(sizes) < 2:
+        return False
+    for index, (hidden, width) in enumerate(sizes):
+        others = sizes[:index] + sizes[index + 1 :]
+        is_gated = others in ([(width, hidden)] * 2, [(width, 2 * hidden)])
+        if is_gated and hidden > width:  # The projections of attention are square.
+            return True
+    try:
+        MlpPlan.of(module)
+    except Unsupported:
+        return False
+    return True

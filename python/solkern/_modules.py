@@ -52,7 +52,7 @@ class GatedMLP(_Packed):
             x=x,
             weights=weights,
             biases=biases,
-            activation=self._plan.activation,
+            activation=self._plan.activation.name,
             precision=self.precision,
             packed=self._packed.number,
         )

@@ -1,8 +1,9 @@
 """Finds the formula of a small module's forward, by calling it with stand-ins.
 
-The stand-ins can do only what a gated MLP does: call a layer, multiply, split in two, and apply
-SiLU. Anything else raises an error, so no step, in place or not, can go unnoticed. Unlike torch.fx,
-this also lists the attributes that forward read, since the formula holds only while they stay.
+The stand-ins can do only what a gated MLP does: call a layer, multiply, split in two, apply SiLU,
+and pass an idle dropout. Anything else raises an error, so no step, in place or not, can go
+unnoticed. Unlike torch.fx, this also lists the attributes that forward read, since the formula
+holds only while they stay.
 """
 
 from dataclasses import dataclass, field
@@ -56,6 +57,13 @@ def _silu(input: _Tensor, inplace: bool = False) -> _Tensor:
     return input.step("silu", input.formula)
 
 
+def _dropout(
+    input: _Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> _Tensor:
+    require(not training, "its dropout is on")
+    return input
+
+
 class _Object:
     """The module, one of its layers, or something else that it holds, such as its config."""
 
@@ -85,7 +93,7 @@ class _Object:
         return operand.step("call", self.__path, operand.formula)
 
 
-_FUNCTIONAL = SimpleNamespace(silu=_silu)
+_FUNCTIONAL = SimpleNamespace(silu=_silu, dropout=_dropout)
 _NN = SimpleNamespace(functional=_FUNCTIONAL)
 _GLOBALS = {id(torch): SimpleNamespace(nn=_NN), id(nn): _NN, id(F): _FUNCTIONAL, id(F.silu): _silu}
 

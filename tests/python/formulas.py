@@ -104,5 +104,6 @@ CALLS = {
         solkern.merge_attention,
         lambda: (draw(3, 2, 4, 512), torch.randn(3, 2, 4)),
     ),
+    "linear": (solkern.linear, lambda: (draw(3, 7, 64), draw(96, 64), draw(96))),
     "gated_mlp": (solkern.gated_mlp, mlp_inputs),
 }

@@ -2,6 +2,7 @@
 
 import torch
 import transformers
+from diffusers.models.attention_processor import FusedAttnProcessor2_0
 from torch import nn
 
 from small_models import diffusion_block, language_model
@@ -30,6 +31,16 @@ class Block(OneLayer):
 
     def layer_inputs(self, x):
         return (x,), {"encoder_hidden_states": self.context}
+
+
+def fused_block():
+    """Its separate projections no longer count."""
+    block = Block(attention_bias=True)
+    for attention in (block.layer.attn1, block.layer.attn2):
+        attention.fuse_projections()
+        attention.set_processor(FusedAttnProcessor2_0())
+        attention.to_k.weight.zero_()
+    return block
 
 
 class Decoding(OneLayer):
@@ -77,6 +88,31 @@ class LatentAttention(OneLayer):
         return output if weights is None else torch.cat([output, weights.flatten(1)[:, None]], -1)
 
 
+class LatentAttentionPrompt(LatentAttention):
+    """A prompt of three tokens, beside the one token."""
+
+    def forward(self, x):
+        angles = self.angles.expand(-1, 3, -1)
+        prompt = torch.cat([x, x.flip(-1), x.roll(1, -1)], 1)
+        output, _ = self.layer(prompt, (angles.cos(), angles.sin()), None)
+        return torch.cat([output, super().forward(x)], 1)
+
+
+class Experts(OneLayer):
+    def __init__(self, implementation):
+        model = language_model("qwen3_next", num_experts=4)
+        model.set_experts_implementation(implementation)
+        super().__init__(model.model.layers[0].mlp.experts)
+        self.scores = nn.Buffer(torch.rand(2 * self.tokens, 4))
+
+    def layer_inputs(self, x):
+        weights, chosen = self.scores.topk(2)
+        return (x.flatten(0, 1), chosen, weights), {}
+
+    def forward(self, x):
+        return super().forward(x).view_as(x)
+
+
 def layer_of(kind, layer, **changes):
     return OneLayer(language_model(kind, **changes).get_submodule(layer))
 
@@ -87,19 +123,35 @@ LAYERS = {
         "joint mlp": lambda: layer_of("phi3", "model.layers.0.mlp", hidden_act="gelu_pytorch_tanh"),
         "mlp": lambda: layer_of("llama", "model.layers.0.mlp"),
     },
-    "BlockAdapter": {"block": Block, "swiglu block": lambda: Block(activation_fn="swiglu")},
+    "LinearAdapter": {"linear": lambda: OneLayer(nn.Linear(64, 1024))},
+    "ExpertsAdapter": {
+        "experts": lambda: Experts("grouped_mm"),
+        "eager experts": lambda: Experts("eager"),
+    },
+    "BlockAdapter": {
+        "block": Block,
+        "swiglu block": lambda: Block(activation_fn="swiglu"),
+        "fused block": fused_block,
+    },
     "DeltaRuleAdapter": {
         "delta rule": lambda: layer_of("qwen3_next", "model.layers.0.linear_attn"),
         "delta rule steps": lambda: Decoding(
             language_model("qwen3_5_text"), "model.layers.0.linear_attn"
+        ),
+        "joint delta rule steps": lambda: Decoding(
+            language_model("qwen3_next"), "model.layers.0.linear_attn"
         ),
     },
     "Mamba2Adapter": {
         "mamba": lambda: layer_of("mamba2", "backbone.layers.0.mixer"),
         "mamba steps": lambda: Decoding(language_model("mamba2"), "backbone.layers.0.mixer"),
     },
+    "ConvolutionAdapter": {
+        "convolution steps": lambda: Decoding(language_model("lfm2"), "model.layers.0.conv"),
+    },
     "LatentAttentionAdapter": {
         "mla": lambda: LatentAttention("sdpa"),
         "eager mla": lambda: LatentAttention("eager"),
+        "mla prompt": lambda: LatentAttentionPrompt("sdpa"),
     },
 }

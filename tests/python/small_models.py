@@ -21,7 +21,15 @@ LANGUAGE_MODELS = {
     "llama": ({**ATTENTION, "mlp_bias": True}, {"gated_mlp"}),
     "gemma": ({**ATTENTION, "head_dim": 16}, {"gated_mlp"}),
     "phi3": ({**ATTENTION, "pad_token_id": 0}, {"gated_mlp"}),
-    "qwen3_5_text": (DELTA_RULE, {"gated_delta_rule", "gated_mlp"}),
+    "qwen3_5_text": (DELTA_RULE, {"gated_delta_rule", "causal_conv1d", "gated_mlp"}),
+    "olmo_hybrid": (
+        {**DELTA_RULE, "pad_token_id": 0, "eos_token_id": 1},
+        {"gated_delta_rule", "causal_conv1d", "gated_mlp"},
+    ),
+    "lfm2": (
+        {**ATTENTION, "layer_types": ["conv", "full_attention"]},
+        {"causal_conv1d", "gated_mlp"},
+    ),
     "qwen3_next": (
         {
             **DELTA_RULE,
@@ -30,11 +38,11 @@ LANGUAGE_MODELS = {
             "moe_intermediate_size": 32,
             "shared_expert_intermediate_size": 32,
         },
-        {"gated_delta_rule", "gated_mlp"},
+        {"gated_delta_rule", "causal_conv1d", "gated_mlp", "gated_experts"},
     ),
     "mamba2": (
         {"num_heads": 4, "head_dim": 32, "state_size": 16, "n_groups": 2, "chunk_size": 32},
-        {"ssd_scan"},
+        {"ssd_scan", "causal_conv1d"},
     ),
     "nemotron_h": (
         {
@@ -46,7 +54,7 @@ LANGUAGE_MODELS = {
             "ssm_state_size": 16,
             "n_groups": 2,
         },
-        {"ssd_scan"},
+        {"ssd_scan", "causal_conv1d"},
     ),
     "granitemoehybrid": (
         {
@@ -57,7 +65,7 @@ LANGUAGE_MODELS = {
             "num_local_experts": 0,
             "shared_intermediate_size": 96,
         },
-        {"ssd_scan", "gated_mlp"},
+        {"ssd_scan", "causal_conv1d", "gated_mlp"},
     ),
     "deepseek_v3": (
         {
@@ -67,6 +75,10 @@ LANGUAGE_MODELS = {
             "v_head_dim": 24,
             "first_k_dense_replace": 2,
         },
+        {"mla_decode", "gated_mlp"},
+    ),
+    "minicpm3": (
+        {**ATTENTION, "q_lora_rank": 32, "qk_nope_head_dim": 16, "v_head_dim": 24},
         {"mla_decode", "gated_mlp"},
     ),
 }
@@ -82,6 +94,21 @@ def diffusion_block(**changes):
     for parameter in block.parameters():
         parameter.add_(0.1 * torch.randn_like(parameter))
     return block.eval()
+
+
+def generated_logits(model, ids, mask, **options):
+    output = model.generate(
+        ids,
+        attention_mask=mask,
+        min_new_tokens=4,
+        max_new_tokens=4,
+        do_sample=False,
+        pad_token_id=0,
+        output_logits=True,
+        return_dict_in_generate=True,
+        **options,
+    )
+    return torch.stack(output.logits)
 
 
 def block_inputs():

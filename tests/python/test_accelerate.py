@@ -12,7 +12,13 @@ from transformers.activations import ACT2FN
 
 import solkern
 from formulas import error
-from small_models import LANGUAGE_MODELS, block_inputs, diffusion_block, language_model
+from small_models import (
+    LANGUAGE_MODELS,
+    block_inputs,
+    diffusion_block,
+    generated_logits,
+    language_model,
+)
 
 each_model = pytest.mark.parametrize("kind", LANGUAGE_MODELS)
 
@@ -22,23 +28,10 @@ def kernels_run(call):
         result = call()
     names = {event.name for event in profile.events()}
     return result, {
-        name.removeprefix("solkern::") for name in names if name.startswith("solkern::")
+        name.removeprefix("solkern::").removesuffix("_in_place")
+        for name in names
+        if name.startswith("solkern::")
     }
-
-
-def generated_logits(model, ids, mask, **options):
-    output = model.generate(
-        ids,
-        attention_mask=mask,
-        min_new_tokens=4,
-        max_new_tokens=4,
-        do_sample=False,
-        pad_token_id=0,
-        output_logits=True,
-        return_dict_in_generate=True,
-        **options,
-    )
-    return torch.stack(output.logits)
 
 
 @each_model
@@ -107,7 +100,7 @@ def test_only_that_model_changes_and_copies_follow_their_own_weights():
     for clone in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         clone.load_state_dict(other.state_dict())
         actual, kernels = kernels_run(lambda one=clone: one(ids).logits)
-        assert kernels == {"gated_delta_rule", "gated_mlp"}
+        assert kernels == LANGUAGE_MODELS["qwen3_5_text"][1]
         assert error(actual, expected) < 1e-4
 
 
@@ -325,8 +318,9 @@ def test_every_replaced_block_of_a_video_unet_calls_the_kernel():
     expected = unet(*inputs).sample
     report = solkern.accelerate(unet)
     assert error(unet(*inputs).sample, expected) < 1e-4
-    assert (len(report.replaced), len(report.left)) == (4, 5)
-    assert report.kernel_calls == dict.fromkeys(report.replaced, 1)
+    blocks = [name for name, kernel in report.replaced.items() if kernel == "transformer_block"]
+    assert (len(blocks), len(report.left)) == (4, 5)
+    assert [report.kernel_calls[name] for name in blocks] == [1] * 4
 
 
 def test_unusual_blocks_are_left_alone():
@@ -356,7 +350,7 @@ def test_a_real_checkpoint_says_the_same():
     except OSError as problem:
         pytest.skip(f"{name} cannot be had: {problem}")
     expected = generated_logits(model, inputs.input_ids, inputs.attention_mask)
-    assert len(solkern.accelerate(model).replaced) == 30
+    assert list(solkern.accelerate(model).replaced.values()).count("gated_mlp") == 30
     assert error(generated_logits(model, inputs.input_ids, inputs.attention_mask), expected) < 1e-4
     torch.set_float32_matmul_precision("high")
     # Real activations have outliers, which are what is hard for narrow operands.

@@ -62,7 +62,7 @@ def test_a_use_gives_the_same_after_accelerate(use, kernels, subtests):
         with subtests.test(name):
             model = copy.deepcopy(plain_model(name))
             report = solkern.accelerate(model)
-            assert list(report.replaced) == ["layer"]
+            assert "layer" in report.replaced
             kernels.clear()
             actual = outcome(use.run, model)
             if isinstance(expected, Exception):  # A refusal must not be lost.
@@ -71,8 +71,9 @@ def test_a_use_gives_the_same_after_accelerate(use, kernels, subtests):
             if isinstance(actual, Exception):
                 raise actual
             assert_same(actual, expected, use.tolerance)
+            own_kernels = [kernel for kernel in kernels if kernel in report.replaced["layer"]]
             if use.keeps_kernel:
-                assert kernels, report
+                assert own_kernels, report
             if use.is_counted:
-                assert report.kernel_calls["layer"] == len(kernels)
+                assert report.kernel_calls["layer"] == len(own_kernels)
     assert any(works), "this use fails on every plain layer, so it tests nothing"

@@ -18,6 +18,7 @@ MAY_INCLUDE = {
     "eval/io": LIBRARY | {"io"},
     "eval/problems": PROBLEMS | {"cuda"},
     "eval/timing": PROBLEMS | {"cpu", "cuda", "timing"},
+    "eval/solutions": PROBLEMS | {"timing", "solutions"},
     "eval/tuning": PROBLEMS | {"cuda", "timing", "tuning"},
     "eval/records": PROBLEMS | {"timing", "records"},
     "eval/export": PROBLEMS | {"cuda", "export"},

@@ -76,6 +76,7 @@ SMALL_SERVING_CASES = {
     "ssd_scan": {"batch_size": 2, "seq_len": 300, "heads": 3},
     "ssd_step": {"batch_size": 3, "heads": 5},
     "mla_decode": {"batch_size": 2, "seq_len": 70, "heads": 20},
+    "ssd_diagonal": {"batch_size": 1, "num_chunks": 1},
     "delta_drafts": {"batch_size": 3, "key_heads": 2, "value_heads": 4},
     "ssd_drafts": {"batch_size": 3, "heads": 5},
     "causal_conv1d": {"batch_size": 2, "seq_len": 5, "channels": 70},
@@ -92,6 +93,24 @@ def test_every_eager_peer_of_the_serving_suite_is_right(races, problem):
     record = races.time_case(problem, sizes, "cpu", False, timer, "serving")
     assert record["passed"], record
     assert {peer["status"] for peer in record["peers"].values()} == {"passed"}, record
+
+
+@pytest.mark.parametrize(
+    ("problem", "sizes"),
+    [
+        ("gated_delta_rule", {"batch_size": 1, "seq_len": 70, "key_heads": 2, "value_heads": 2}),
+        ("delta_step", {"batch_size": 2, "key_heads": 2, "value_heads": 2}),
+        ("ssd_scan", SMALL_SERVING_CASES["ssd_scan"]),
+        ("ssd_step", SMALL_SERVING_CASES["ssd_step"]),
+        ("mla_decode", {"batch_size": 1, "seq_len": 70, "heads": 5}),
+        ("gated_mlp", SMALL_SERVING_CASES["gated_mlp"]),
+        ("linear", SMALL_SERVING_CASES["gated_mlp"]),
+    ],
+)
+def test_an_engine_that_is_not_installed_is_absent(races, problem, sizes):
+    record = __import__("engines").time_case(problem, sizes, None, races.Timer("cpu", 0))
+    assert record["passed"], record
+    assert record["peers"]["ggml"]["status"] == "absent"
 
 
 def flashinfer_prefill(q, k, v, g, beta, *, cu_seqlens, **options):

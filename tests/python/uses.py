@@ -13,6 +13,7 @@ from unittest import mock
 
 import torch
 import torch.nn.functional as F
+import transformers
 from diffusers.hooks import LayerSkipConfig, apply_layer_skip
 from torch import nn
 from torch.autograd import forward_ad
@@ -158,6 +159,57 @@ def no_sequences(model, x):
     return model(x[:0])
 
 
+# Caches
+
+
+def new_cache(model, kind=transformers.DynamicCache):
+    return kind(config=model.config)
+
+
+def states_in(cache):
+    layer = cache.layers[0]
+    states = [*layer.conv_states.values(), *layer.recurrent_states.values()]
+    return [state.clone() for state in states if state is not None], layer.cumulative_length_linear
+
+
+@use(keeps_kernel=True)
+def tokens_in_pieces(model, x):
+    cache = new_cache(model)
+    return [
+        (model.layer(part, cache=cache), states_in(cache)) for part in x.split([1, 1, 5, 1, 1], 1)
+    ]
+
+
+@use(keeps_kernel=True)
+def masked_step(model, x):
+    cache = new_cache(model)
+    model.layer(x, cache=cache)
+    mask = torch.tensor([[False], [True]])
+    return model.layer(x[:, :1], cache=cache, attention_mask=mask), states_in(cache)
+
+
+@use(keeps_kernel=True, is_counted=False)  # A call with drafts runs the kernel once for each.
+def rejected_drafts(model, x):
+    cache = new_cache(model)
+    model.layer(x[:, :4], cache=cache)
+    cache.activate_past_recording(recurrent_states_to_keep=3)
+    drafts = [model.layer(part, cache=cache) for part in x[:, 4:].split([1, 1, 3], 1)]
+    cache.layers[0].crop(-4)
+    return drafts, model.layer(x[:, :1], cache=cache)
+
+
+class CacheWithHistory(transformers.DynamicCache):
+    def update_recurrent_state(self, *arguments, **keywords):
+        self.before = states_in(self)
+        return super().update_recurrent_state(*arguments, **keywords)
+
+
+@use(keeps_kernel=True)
+def own_cache(model, x):
+    cache = new_cache(model, CacheWithHistory)
+    return [model.layer(part, cache=cache) for part in x.split([8, 1], 1)], cache.before
+
+
 # Dtypes and precision
 
 
@@ -251,6 +303,13 @@ def activation_with_other_settings(model, x):
 
 
 @use()
+def convolution_with_another_activation(model, x):
+    assert model.layer.activation == "silu"
+    model.layer.activation = "relu"
+    return model(x)
+
+
+@use()
 def linear_with_a_wrapper(model, x):
     return each_replaced(model, x, nn.Linear, lambda linear: nn.Sequential(linear, Doubling()))
 
@@ -281,6 +340,14 @@ def sparse_weights(model, x):
         return sparse
 
     return each_replaced(model, x, nn.Linear, replacement)
+
+
+@use(is_counted=False)
+def quantised_dynamically(model, x):
+    from torch.ao.quantization import quantize_dynamic
+
+    quantised = quantize_dynamic(model, {nn.Linear}, torch.qint8)
+    return [type(module).__module__ for module in quantised.modules()]
 
 
 @use()
@@ -318,7 +385,9 @@ def patched_methods(model, x):
     results = []
     for _, module in [("", model.layer), *sublayers(model)]:
         for owner in (module, module.__class__):
-            for name in sorted({"forward", "gelu", "expand_kv"} & set(dir(owner))):
+            for name in sorted(
+                {"forward", "gelu", "expand_kv", "fix_query_key_value_ordering"} & set(dir(owner))
+            ):
                 with mock.patch.object(owner, name, doubled(getattr(owner, name))):
                     results.append(model(x))
     return results
@@ -329,8 +398,15 @@ def patched_functions(model, x):
     results, file = [], sys.modules[type(model.layer).__module__]
     names = ("causal_conv1d_forward", "causal_conv1d_fn", "apply_rotary_pos_emb_interleave")
     names += ("torch_chunk_gated_delta_rule", "mamba2_chunk_scan", "eager_attention_forward")
+    names += ("causal_conv1d_update", "torch_recurrent_gated_delta_rule", "mamba2_scan_forward")
+    names += ("mamba2_selective_state_update", "apply_mask_to_padding_states")
     patches = [(file, name) for name in names if hasattr(file, name)]
-    for owner, name in [*patches, (F, "linear"), (F, "scaled_dot_product_attention")]:
+    for owner, name in [
+        *patches,
+        (F, "linear"),
+        (F, "conv1d"),
+        (F, "scaled_dot_product_attention"),
+    ]:
         with mock.patch.object(owner, name, doubled(getattr(owner, name))):
             results.append(model(x))
     return results

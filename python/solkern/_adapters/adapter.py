@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _torch_internals as internals
-from .._layers import FLOATS, is_plain, require
+from .._layers import FLOATS, Unsupported, is_plain, require
 from .._report import Report
 from .._runtime import gpu_problem
 
@@ -34,12 +34,14 @@ def _require_unobserved() -> None:
 class Adapter:
     """Stands in for one module's forward. It holds no module, so replicas can share it."""
 
-    kernel: ClassVar[str]
+    kernel: str
     # The exception by which `forward`, having changed nothing, hands a call to the original path.
     # A kernel raises ValueError for arguments that it does not take.
     refusal: ClassVar[type[ValueError]] = ValueError
     # Whether the layer's library keys tables by `module.__class__`, which must then not change.
     is_looked_up_by_class: ClassVar[bool] = False
+    # Whether some key them by `type(module)`, which must then equal the plain class.
+    is_looked_up_by_type: ClassVar[bool] = False
 
     @staticmethod
     def is_for(module: nn.Module) -> bool:
@@ -55,9 +57,10 @@ class Adapter:
 
     def require_suitable(self, module: Any, like: Tensor) -> None:
         """For states of this tensor's dtype and device. It is checked at every call."""
-        require(like.is_cpu or like.is_cuda, "it is not on a CPU or an NVIDIA GPU")
-        require(like.dtype in FLOATS, "it is not float32, float16 or bfloat16")
-        if like.is_cuda:
+        if like.dtype not in FLOATS:
+            raise Unsupported("it is not float32, float16 or bfloat16")
+        if not like.is_cpu:
+            require(like.is_cuda, "it is not on a CPU or an NVIDIA GPU")
             problem = gpu_problem(like.device.index)
             require(not problem, problem)
 
@@ -85,16 +88,21 @@ class Adapter:
         arguments: tuple[Any, ...],
         keywords: dict[str, Any],
     ) -> object:
-        counts = not torch.compiler.is_compiling()  # A counter would be compiled anew each call.
+        is_usual = internals.is_undisturbed()
+        counts = is_usual or not torch.compiler.is_compiling()  # A counter would be compiled anew.
         try:
             states: Any = arguments[0] if arguments else keywords.get(self._states_name)
-            is_unchanged = self._plain_class.forward is self._original
-            require(is_unchanged, "its class's forward has been replaced")
-            require(not module.training, "it is in training mode")
-            _require_unobserved()
-            require(is_plain(states), "its input is not a plain, dense tensor")
+            if self._plain_class.forward is not self._original:
+                raise Unsupported("its class's forward has been replaced")
+            if module.training:
+                raise Unsupported("it is in training mode")
+            if not is_usual:
+                _require_unobserved()
+            if not is_plain(states):
+                raise Unsupported("its input is not a plain, dense tensor")
             self.require_suitable(module, states)
-            require(not torch.is_autocast_enabled(states.device.type), "autocast picks the dtypes")
+            if not is_usual and torch.is_autocast_enabled(states.device.type):
+                raise Unsupported("autocast picks the dtypes")
             result = self.forward(module, states, arguments, keywords)
         except self.refusal as reason:
             if counts:
@@ -104,11 +112,6 @@ class Adapter:
                 self._report._count(self._name, self.late_refusal())
             return result
         return original(*arguments, **keywords)
-
-
-def is_from_transformers(module: nn.Module, *names: str) -> bool:
-    kind = type(module)
-    return kind.__name__ in names and kind.__module__.startswith("transformers.")
 
 
 def require_16_bits_on_cuda(like: Tensor) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from .._layers import Unsupported, require
+from .._layers import Unsupported, plain_class, require
 from .._report import Report
 from .adapter import Adapter
 
@@ -30,6 +30,16 @@ class _PlainClass:
     def __set__(self, module: nn.Module, new: type) -> None:
         uninstall(module)
         _set_class(module, new)
+
+
+class _EqualToPlain(type):
+    """The type of a subclass that compares and hashes as its plain class."""
+
+    def __eq__(cls, other: object) -> bool:
+        return isinstance(other, type) and plain_class(cls) is plain_class(other)
+
+    def __hash__(cls) -> int:
+        return type.__hash__(plain_class(cls))
 
 
 def _blank(plain: type[nn.Module], kind: type[Adapter]) -> nn.Module:
@@ -81,10 +91,12 @@ def _make_subclass(plain: type[nn.Module], kind: type[Adapter]) -> type[nn.Modul
         "__setstate__": set_state,
         "__prepare_scriptable__": for_torchscript,
         "forward": functools.wraps(plain.forward)(forward),
+        "_solkern_forward": forward,  # By which a later patch of this class shows.
     }
     if kind.is_looked_up_by_class:
         members["__class__"] = _PlainClass(plain)
-    subclass: Any = type(plain.__name__, (plain,), members)
+    metaclass = _EqualToPlain if kind.is_looked_up_by_type else type
+    subclass: Any = metaclass(plain.__name__, (plain,), members)
     return subclass
 
 
@@ -101,5 +113,5 @@ def install(module: nn.Module, adapter: Adapter) -> None:
 
 def uninstall(module: nn.Module) -> None:
     vars(module).pop("_solkern_adapter", None)
-    if plain := vars(type(module)).get("_solkern_plain_class"):
+    if (plain := plain_class(type(module))) is not type(module):
         _set_class(module, plain)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._block import BlockInputs, BlockWeights, is_from_diffusers
-from .._layers import require, require_kernel_inputs, require_unpatched
-from .._mlp import MlpPlan
+from .._block import BlockInputs, BlockWeights, require_basic_block
+from .._layers import Unsupported, require, require_kernel_inputs
+from .._mlp import MlpPlan, looks_like_gated_mlp
 from .._ops import gated_mlp
 from .._ops.pack_weight import NOT_PACKED
 from .._ops.precision import precision_for
@@ -16,38 +16,43 @@ from .._torch_internals import CPU_HAS_AMX, children
 from .adapter import Adapter
 
 _LARGEST_RANK = 6
+# On AMD's CPUs (sse4a) from Zen 5 (avx_vnni) on, MKL takes about twice as long as solkern.
+_CPU: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+_MKL_IS_SLOW = torch.backends.mkl.is_available() and all(map(_CPU.get, ("sse4a", "avx_vnni")))
+_FEWEST_FLOAT32_WEIGHTS = 2**18 if _MKL_IS_SLOW else 2**21
 
 
-class _ProductAdapter(Adapter):
+class ProductAdapter(Adapter):
     def require_suitable(self, module: Any, like: Tensor) -> None:
-        require(not like.is_cuda, "it is not shown to be faster than cuBLAS")
+        if like.is_cuda:
+            raise Unsupported("it is not shown to be faster than cuBLAS")
         super().require_suitable(module, like)
-        require(
-            like.dtype == torch.float32 or not CPU_HAS_AMX,
-            "PyTorch has AMX for it, which is faster",
-        )
+        if CPU_HAS_AMX and like.dtype != torch.float32:
+            raise Unsupported("PyTorch has AMX for it, which is faster")
 
 
-def _is_faster(x: Tensor, weight: Tensor) -> bool:
+def require_faster(x: Tensor, weight: Tensor) -> None:
     """With many tokens and small float32 weights, PyTorch too runs at the CPU's peak, and packing
     the weights costs more than fusing saves."""
-    if x.dtype != torch.float32 or weight.numel() >= 2**21:
-        return True
+    if not 1 <= x.ndim <= _LARGEST_RANK:
+        raise Unsupported("its input has too many axes, or none")
+    if x.dtype != torch.float32 or weight.numel() >= _FEWEST_FLOAT32_WEIGHTS:
+        return
     if torch.compiler.is_exporting():  # Asking for the token count would fix its range.
-        return True
-    if x.numel() <= 64 * x.shape[-1]:
-        return True
+        return
     # Compiled code cannot ask for the precision.
-    return not torch.compiler.is_compiling() and precision_for(x, None) == "high"
+    if x.numel() > 64 * x.shape[-1] and (
+        torch.compiler.is_compiling() or precision_for(x, None) != "high"
+    ):
+        raise Unsupported("solkern is no faster than PyTorch at this size")
 
 
-class MlpAdapter(_ProductAdapter):
+class MlpAdapter(ProductAdapter):
     kernel = "gated_mlp"
 
     @staticmethod
     def is_for(module: nn.Module) -> bool:
-        gates = ("gate_proj", "gate_up_proj", "input_linear")
-        return any(gate in children(module) for gate in gates)
+        return looks_like_gated_mlp(module)
 
     def __init__(self, module: nn.Module, report: Report, name: str) -> None:
         self.plan = MlpPlan.of(module)
@@ -61,32 +66,25 @@ class MlpAdapter(_ProductAdapter):
         self, module: Any, states: Tensor, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Tensor:
         require(len(arguments) + len(keywords) == 1, "it has more arguments")
-        require(1 <= states.ndim <= _LARGEST_RANK, "its input has too many axes, or none")
         for seen in self.plan.other_attributes:
             seen.require_unchanged(module)
         weights, biases = self.plan.read(module)
         require_kernel_inputs([states, *weights, *biases])
-        require(_is_faster(states, weights[0]), "solkern is no faster than PyTorch at this size")
-        return gated_mlp.op(
-            x=states,
-            weights=weights,
-            biases=biases,
-            activation=self.plan.activation,
-            precision=None,
-            packed=NOT_PACKED,
-        )
+        require_faster(states, weights[0])
+        return gated_mlp.op(states, weights, biases, self.plan.activation.name, None, NOT_PACKED)
 
 
-class BlockAdapter(_ProductAdapter):
+class BlockAdapter(ProductAdapter):
     kernel = "transformer_block"
     is_looked_up_by_class = True  # By diffusers' caches and its skipping of layers.
 
     @staticmethod
     def is_for(module: nn.Module) -> bool:
-        return is_from_diffusers(module, "BasicTransformerBlock")
+        parts = children(module)
+        return "ff" in parts and ("attn1" in parts or "attn" in parts)
 
     def __init__(self, module: Any, report: Report, name: str) -> None:
-        require_unpatched(module, "forward")
+        require_basic_block(module)
         super().__init__(module, report, name)
 
     def require_suitable_layer(self, module: Any) -> None:

@@ -1,6 +1,8 @@
 """transformers' layers look their kernels up by name in their file. A copy of a layer's code that
 finds others there changes one model, and leaves the file and every other model as they are."""
 
+import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping
@@ -11,6 +13,8 @@ from .._layers import Unsupported
 # Makes what a name is bound to in the copy, from what it is bound to in the file.
 Replacement = Callable[[Any], object]
 
+OWN_CLASSES = "; load the model with transformers' own classes, not with remote code"
+
 
 def _plain_function(thing: Any, name: str) -> Any:
     """The `kernels` package turns a function into a module, whose forward holds the function."""
@@ -19,15 +23,33 @@ def _plain_function(thing: Any, name: str) -> Any:
     return next((inner for inner in held if getattr(inner, "__name__", None) == name), thing)
 
 
+@functools.lru_cache(maxsize=1024)
+def names_used_by(function: Callable[..., Any]) -> frozenset[str]:
+    """The global names that it uses, itself or through other functions of its file."""
+    names: set[str] = set()
+    waiting = [function]
+    while waiting:
+        inner = inspect.unwrap(waiting.pop())
+        if not isinstance(inner, types.FunctionType):
+            continue
+        scope = inner.__globals__
+        for name in (scope.keys() & inner.__code__.co_names) - names:
+            names.add(name)
+            if getattr(scope[name], "__module__", None) == inner.__module__:
+                waiting.append(_plain_function(scope[name], name))
+    return frozenset(names)
+
+
 class ReboundFunction:
     """A copy of a function, with its decorators and the helpers of its file that use the names."""
 
     def __init__(self, function: Callable[..., Any], names: Mapping[str, Replacement]) -> None:
-        self._file = sys.modules[function.__module__]
+        self._file = sys.modules.get(function.__module__)
         self._copied_functions: dict[str, object] = {}
         self.copy = self._rebind(function, names, ())
         if self.copy is None:
-            raise Unsupported("this version of transformers finds its kernel in another way")
+            remedy = "" if function.__module__.startswith("transformers.") else OWN_CLASSES
+            raise Unsupported(f"its code does not call the functions that solkern knows{remedy}")
 
     def changed_name(self) -> str | None:
         """A function of the file that the copy uses, and that has since been replaced there."""
@@ -63,7 +85,7 @@ class ReboundFunction:
             found = {name: value for name, value in found.items() if value is not None}
             if not found:
                 return None
-            if scope is not vars(self._file):
+            if scope is not getattr(self._file, "__dict__", None):
                 raise Unsupported("its class's forward has been replaced")
             self._copied_functions |= {
                 name: value for name, value in used.items() if callable(value)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .outputs import final_states, given_or, unless_given
+from .outputs import final_states, given_or
 from .pools import pool_of
 from .registration import register
 
@@ -62,7 +62,7 @@ def op(
                 pad_slot_id=pad_slot_id,
             ),
         )
-    return unless_given(output, out), state
+    return output, state
 
 
 def _has_silu(activation: Activation) -> bool:

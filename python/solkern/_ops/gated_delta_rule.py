@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from .. import _core
-from .outputs import contiguous_like, final_states, given_or, unless_given
+from .outputs import contiguous_like, final_states, given_or
 from .pools import pool_of
 from .registration import register
 
@@ -57,8 +57,10 @@ def op(
     out: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     output = contiguous_like(v) if out is None else out
-    sizes = (*v.shape[3:], *q.shape[3:]) if v_first else (*q.shape[3:], *v.shape[3:])
-    state = final_states(v, cu_seqlens, (*v.shape[2:3], *sizes), keep_state)
+    state = pool
+    if state is None or keep_state:
+        sizes = (*v.shape[3:], *q.shape[3:]) if v_first else (*q.shape[3:], *v.shape[3:])
+        state = final_states(v, cu_seqlens, (*v.shape[2:3], *sizes), keep_state)
 
     def keys_first(states: Tensor | None) -> Tensor | None:
         return states.mT if v_first and states is not None and states.ndim == 4 else states
@@ -88,7 +90,7 @@ def op(
             beta_sigmoid=beta_sigmoid,
             doubles_beta=doubles_beta,
         )
-    return unless_given(output, out), state
+    return output, state
 
 
 def _check_other_options(options: dict[str, object]) -> None:

@@ -3,7 +3,7 @@ from typing import Literal
 from torch import Tensor
 
 from .. import _core
-from .outputs import given_or, unless_given
+from .outputs import given_or
 from .pack_weight import NOT_PACKED, linear_layers
 from .precision import Precision, precision_for
 from .registration import register
@@ -39,7 +39,7 @@ def op(
             precision=precision,
             output=output,
         )
-    return unless_given(output, out)
+    return output
 
 
 def gated_mlp(

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .. import _core
 from .mla_decode import is_natural
-from .outputs import given_or, unless_given
+from .outputs import given_or
 from .registration import register
 
 
@@ -28,7 +28,7 @@ def op(
         _core.merge_attention(
             outputs=outs, lses=lses, natural_lse=natural_lse, output=output, lse=total
         )
-    return unless_given(output, out), unless_given(total, lse)
+    return output, total
 
 
 def merge_attention(

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .outputs import contiguous_like, given_or, unless_given
+from .outputs import contiguous_like, given_or
 from .registration import register
 
 
@@ -47,7 +47,7 @@ def op(
             lse=total,
             cache_scale=cache_scale,
         )
-    return unless_given(output, out), unless_given(total, lse)
+    return output, total
 
 
 def is_natural(lse_base: float | Literal["e"]) -> bool:

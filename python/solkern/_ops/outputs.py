@@ -20,10 +20,6 @@ def final_states(
     return tokens.new_empty((*sequences, *sizes) if keep else (0,), dtype=dtype)
 
 
-def unless_given(written: Tensor, given: Tensor | None) -> Tensor:
-    """An op must not return its own argument, so an empty tensor stands for the caller's."""
-    return written if given is None else written.new_empty(0)
-
-
 def given_or(given: Tensor | None, allocated: Tensor) -> Tensor:
+    """Through torch's dispatcher, an op returns an empty tensor in place of the caller's."""
     return allocated if given is None else given

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from .._torch_internals import keys_below_autograd, needs_dispatcher
+from .._torch_internals import increment_version, keys_below_autograd, needs_dispatcher
 from .gradients import no_gradient_error, recorded_tensors, refusing_gradients
 
 Arguments = ParamSpec("Arguments")
@@ -69,28 +69,40 @@ def register(
     ) -> Callable[Arguments, Result]:
         places = [list(inspect.signature(body).parameters).index(name) - 1 for name in writes]
 
-        def noting_writes(shapes_only: bool, /, *arguments: Any, **keywords: Any) -> Result:
-            result = body(shapes_only, *arguments, **keywords)
-            for name, place in zip(writes, places, strict=True):
-                written = arguments[place] if place < len(arguments) else keywords.get(name)
-                if written is not None and not shapes_only:
-                    torch.autograd.graph.increment_version(written)
-            return result
+        def in_dispatcher(shapes_only: bool, /, *arguments: Any, **keywords: Any) -> Any:
+            """There an op must not return its own argument, so an empty tensor stands for that."""
+            result: Any = body(shapes_only, *arguments, **keywords)
+            given = (
+                arguments[place] if place < len(arguments) else keywords.get(name)
+                for name, place in zip(writes, places, strict=True)
+            )
+            written = [tensor for tensor in given if tensor is not None]
+            if not shapes_only:
+                increment_version(written)
+
+            def unaliased(tensor: Tensor) -> Tensor:
+                return tensor.new_empty(0) if any(tensor is one for one in written) else tensor
+
+            return tuple(map(unaliased, result)) if isinstance(result, tuple) else unaliased(result)
 
         op = _define(schema, body)
-        in_place = _define(_in_place_schema(schema, writes), noting_writes) if writes else op
+        in_place = _define(_in_place_schema(schema, writes), in_dispatcher) if writes else op
 
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
             """The dispatcher takes longer than a small kernel, so it is used only if it matters."""
+            written: list[Any] = []
             for name in writes:
                 if keywords.get(name) is None:
                     keywords.pop(name, None)
-            is_in_place = any(name in keywords for name in writes)
-            if needs_dispatcher() or not _are_plain(
-                (*arguments, *keywords.values()), torch.is_grad_enabled()
-            ):
-                return (in_place if is_in_place else op)(*arguments, **keywords)
-            return (noting_writes if is_in_place else body)(False, *arguments, **keywords)
+                else:
+                    written.append(keywords[name])
+            given = (*arguments, *keywords.values()) if keywords else arguments
+            if needs_dispatcher() or not _are_plain(given, torch.is_grad_enabled()):
+                return (in_place if written else op)(*arguments, **keywords)
+            result = body(False, *arguments, **keywords)
+            if written:
+                increment_version(written)
+            return result
 
         return call
 

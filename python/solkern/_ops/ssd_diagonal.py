@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from .. import _core
-from .outputs import contiguous_like, given_or, unless_given
+from .outputs import contiguous_like, given_or
 from .registration import register
 
 
@@ -12,7 +12,7 @@ def op(
     output = contiguous_like(x) if out is None else out
     if not shapes_only:
         _core.ssd_diagonal(x=x, a=a, b=b, c=c, output=output)
-    return unless_given(output, out)
+    return output
 
 
 def ssd_diagonal(

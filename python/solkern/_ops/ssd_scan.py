@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .outputs import contiguous_like, final_states, given_or, unless_given
+from .outputs import contiguous_like, final_states, given_or
 from .pools import pool_of
 from .registration import register
 
@@ -69,7 +69,7 @@ def op(
                 checkpoint_indices=checkpoint_indices,
             ),
         )
-    return unless_given(output, out), state
+    return output, state
 
 
 def mamba_chunk_scan_combined(

@@ -1,10 +1,10 @@
 import math
 
-import torch
 from torch import Tensor
 
 from .. import _core
-from .outputs import contiguous_like, given_or, unless_given
+from .._torch_internals import increment_version
+from .outputs import contiguous_like, given_or
 from .registration import register
 
 
@@ -56,8 +56,8 @@ def op(
                 pad_slot_id=pad_slot_id,
             ),
         )
-        torch.autograd.graph.increment_version(state)
-    return unless_given(output, out)
+        increment_version((state,))
+    return output
 
 
 def selective_state_update(
