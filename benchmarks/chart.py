@@ -1,4 +1,4 @@
-"""Draws the ratios that peers.py wrote: python benchmarks/chart.py OUTPUT.svg RESULTS.json..."""
+"""Draws the ratios of peers.py and checkpoint.py: chart.py OUTPUT.svg RESULTS.json..."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 TITLES = {
-    "problems": "Kernels, against the fastest passing peer",
+    "problems": "Kernels, against the fastest passing form of PyTorch",
     "models": "After accelerate(), against transformers and diffusers",
 }
 

@@ -3,12 +3,14 @@
 import argparse
 import importlib.metadata
 import json
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
 
 import torch
 
+import engines
 import races
 import solkern
 import workloads
@@ -19,16 +21,28 @@ def parse_case(text: str) -> dict[str, int]:
     return {axis: int(size) for axis, size in (pair.split("=") for pair in text.split(","))}
 
 
+def case_text(sizes: dict[str, int]) -> str:
+    return ",".join(f"{axis}={size}" for axis, size in sizes.items())
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("problems", nargs="*", metavar="PROBLEM", help="default: all, or with --models none")
+    add(
+        "problems",
+        nargs="*",
+        metavar="PROBLEM",
+        help="default: all, or none with --models or --engines",
+    )
     add("--suite", choices=["benchmark", "serving"], default="benchmark")
     add("--all", action="store_true", help="the whole suite, not three quick cases")
     add("--case", type=parse_case, action="append", metavar="AXIS=VALUE,...", help="another size")
     add(
         "--models", action="store_true", help="layers and whole models, before and after accelerate"
     )
+    add("--engines", action="store_true", help="the ops beside ggml and ONNX Runtime, on the CPU")
+    add("--llama-cpp", type=Path, metavar="FOLDER", help="its build's bin, which has ggml")
+    add("--only", default="", metavar="TEXT", help="the rows of --models or --engines that have it")
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="for --models")
     add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     add("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
@@ -47,12 +61,23 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("PyTorch finds no GPU")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no folder {arguments.json.parent}")
-    arguments.problems = arguments.problems or ([] if arguments.models else known)
+    if arguments.engines and arguments.device != "cpu":
+        parser.error("--engines needs --device cpu")
+    if not (arguments.problems or arguments.models or arguments.engines):
+        arguments.problems = known
     return arguments
 
 
 def versions() -> dict[str, str]:
-    names = ("torch", "transformers", "diffusers", "fla-core", "flashinfer-python", "mamba-ssm")
+    names = (
+        "torch",
+        "transformers",
+        "diffusers",
+        "fla-core",
+        "flashinfer-python",
+        "mamba-ssm",
+        "onnxruntime",
+    )
     installed = {
         package.name.replace("_", "-"): package.version
         for package in importlib.metadata.distributions()
@@ -71,6 +96,11 @@ def print_row(name: str, record: dict[str, Any]) -> None:
     if record.get("highest_latency_us") and record["ratio"]:
         ratio = record["baseline_us"] / record["highest_latency_us"]
         print(f"      at precision highest: {ratio:.2f}×")
+    if record.get("best_form"):
+        ratio = record["best_form_us"] / record["latency_us"]
+        print(f"      against the fastest form ({record['best_form']}): {ratio:.2f}×")
+    if record.get("read_us"):
+        print(f"      {record['latency_us'] / record['read_us']:.2f} times a read of what it uses")
     for peer, result in record.get("peers", {}).items():
         if result["status"] != "passed":
             print(f"      {peer} is {result['status']}: {result['reason']}")
@@ -88,10 +118,14 @@ def time_problem(problem: str, arguments: argparse.Namespace, timer: Timer) -> d
     cases = []
     for sizes in chosen:
         cases.append(races.time_case(problem, sizes, arguments.device, compiles, timer, suite))
-        print_row(",".join(f"{axis}={size}" for axis, size in sizes.items()), cases[-1])
+        print_row(case_text(sizes), cases[-1])
     record = races.suite_record(problem, cases)
     if record["ratio"] is not None:
         print(f"  geometric mean: {record['ratio']:.2f}× the fastest passing peer")
+        if highest := [
+            c["baseline_us"] / c["highest_latency_us"] for c in cases if "highest_latency_us" in c
+        ]:
+            print(f"  at precision highest: {statistics.geometric_mean(highest):.2f}×")
     return record
 
 
@@ -109,7 +143,7 @@ def main() -> int:
         "versions": versions(),
     }
     print(json.dumps(results))
-    results |= {"problems": [], "models": []}
+    results |= {"problems": [], "models": [], "engines": []}
 
     def keep(section: str, record: dict[str, Any]) -> None:
         """The file is whole after each problem, in case a later one is stopped."""
@@ -122,16 +156,24 @@ def main() -> int:
     torch.set_float32_matmul_precision("high")  # As the two float32 problems allow.
     for problem in arguments.problems:
         keep("problems", time_problem(problem, arguments, timer))
+    for problem, sizes in engines.cases() if arguments.engines else ():
+        if arguments.only in (name := f"{problem} {case_text(sizes)}"):
+            record = engines.time_case(problem, sizes, arguments.llama_cpp, timer)
+            keep("engines", {"name": name} | record)
+            print_row(name, record)
     if arguments.models:
-        dtype = arguments.dtype or ("bfloat16" if on_gpu else "float32")
+        dtype = arguments.dtype or "bfloat16"
         print(f"models, in {dtype} with torch's default precision")
         torch.set_float32_matmul_precision("highest")
         torch.set_default_dtype(getattr(torch, dtype))
         torch.set_default_device(arguments.device if on_gpu else None)
-        for workload in workloads.all_workloads():
-            keep("models", workloads.time_workload(workload, timer) | {"dtype": dtype})
+        for workload in workloads.all_workloads(arguments.only):
+            record = workloads.time_workload(workload, timer, not arguments.no_compile)
+            keep("models", record | {"dtype": dtype})
             print_row(workload.name, results["models"][-1])
-    return 0 if all(problem["passed"] for problem in results["problems"]) else 1
+    return (
+        0 if all(problem["passed"] for problem in results["problems"] + results["engines"]) else 1
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One case of a problem: solkern beside every peer that passes the same check."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,14 +12,16 @@ import contenders
 import eager
 import serving_contenders
 import solkern
+from solkern._ops import transformer_block
+from solkern._ops.pack_weight import NOT_PACKED
 from timing import Call, Timer
 
 Record = dict[str, Any]
 
 
-def _race(
+def race(
     ours: Call,
-    peers: dict[str, Callable[[], Call]],
+    peers: Mapping[str, Callable[[], Call]],
     failure: Callable[[Any], str],
     timer: Timer,
     at_highest: Call | None = None,
@@ -77,7 +79,7 @@ def _race_models_variant(inputs: contenders.Inputs, timer: Timer) -> Record:
         "eager, float32": lambda: plain,
         "flash-linear-attention": partial(contenders.flash_linear_attention, inputs),
     }
-    return _race(ours, peers, failure, timer)
+    return race(ours, peers, failure, timer)
 
 
 def _mlp_at_highest(
@@ -85,6 +87,39 @@ def _mlp_at_highest(
 ) -> tuple[Tensor]:
     gate, up = gate_up_weight.chunk(2)
     return (solkern.gated_mlp(hidden_states, gate, up, down_weight, precision="highest"),)
+
+
+def _block_at_highest(**t: Any) -> tuple[Tensor]:
+    (up, gate), (up_bias, gate_bias) = (
+        t["ff_linear1_weight"].chunk(2),
+        t["ff_linear1_bias"].chunk(2),
+    )
+    projections = [f"attn{n}_to_{part}" for n in "12" for part in ("q", "k", "v", "out")]
+    output = transformer_block.op(
+        x=t["hidden_states"],
+        context=t["encoder_hidden_states"],
+        weights=[*(t[f"{name}_weight"] for name in projections), gate, up, t["ff_linear2_weight"]],
+        biases=[
+            *(t.get(f"{name}_bias") for name in projections),
+            gate_bias,
+            up_bias,
+            t["ff_linear2_bias"],
+        ],
+        norms=[t[f"norm{n}_{part}"] for n in "123" for part in ("weight", "bias")],
+        heads=[len(t[f"attn{n}_to_q_weight"]) // 24 for n in "12"],
+        key_masks=[None, None],
+        activation="gelu_tanh",
+        norm_eps=t["norm_eps"],
+        precision="highest",
+        packed=NOT_PACKED,
+    )
+    return (output,)
+
+
+_AT_HIGHEST: dict[str, contenders.Solver] = {
+    "gated_mlp": _mlp_at_highest,
+    "transformer_block": _block_at_highest,
+}
 
 
 def time_case(
@@ -112,9 +147,9 @@ def time_case(
     else:
         ours = partial(solkern.problems.run, problem, **inputs)
         peers = contenders.peers_of(problem, inputs, device == "cuda", compiles)
-        if (problem, device) == ("gated_mlp", "cpu"):
-            at_highest = partial(_mlp_at_highest, **inputs)
-    record = {"axes": sizes} | _race(
+        if problem in _AT_HIGHEST and device == "cpu":
+            at_highest = partial(_AT_HIGHEST[problem], **inputs)
+    record = {"axes": sizes} | race(
         ours,
         {name: partial(prepared, prepare) for name, prepare in peers.items()},
         lambda outputs: case.failure([output.cpu() for output in outputs]),

@@ -132,6 +132,11 @@ def _eager_forms(problem: str, on_gpu: bool) -> dict[str, Solver]:
     if problem in ("gated_delta_rule", "ssd_scan"):
         solver = eager.delta_rule_of_models if problem == "gated_delta_rule" else eager.ssd_scan
         return {"float32": solver, "bfloat16": partial(solver, dtype=torch.bfloat16)}
+    if problem == "ssd_diagonal":
+        return {
+            "float32": eager.ssd_diagonal,
+            "bfloat16": partial(eager.ssd_diagonal, dtype=torch.bfloat16),
+        }
     if problem in ("delta_step", "ssd_step", "causal_conv1d"):
         return {"float32": getattr(eager, problem)}
     if problem in ("delta_drafts", "ssd_drafts"):

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
@@ -30,12 +30,14 @@ class Timer:
         end.synchronize()
         return 1e3 * start.elapsed_time(end)
 
-    def medians(self, calls: dict[str, Call]) -> dict[str, float]:
-        """A peer that is twice as slow as another at its best gets only three samples."""
+    def medians(self, calls: Mapping[str, Call]) -> dict[str, float]:
+        """A peer that is twice as slow as another at its best gets only three samples, and so
+        do all where those take very long."""
         samples: dict[str, list[float]] = {name: [] for name in calls}
         deadline = time.perf_counter() + self.seconds
         for turn in range(50):
-            if turn >= 5 and time.perf_counter() > deadline:
+            overrun = time.perf_counter() - deadline
+            if (turn >= 5 and overrun > 0) or (turn >= 3 and overrun > 10):
                 break
             peers = (name for name in calls if not name.startswith("solkern"))
             best = {name: min(samples[name], default=0) for name in peers}
