@@ -142,10 +142,10 @@ struct StreamedProduct {
   template <int kRows, class Format, class T>
   HWY_NOINLINE void add(const Part& part) const {
     constexpr int64_t kInLine = std::max<int64_t>(kCacheLine / sizeof(T), kLanes);
-    constexpr bool kIsPacked = Format::kDepth == 2;
+    constexpr bool kInPairs = Format::kDepth == 2;
     constexpr int64_t kInVector = Format::kDepth * kLanes;
-    const Word* rows = kIsPacked ? input.words(part.row, 0) : input.row(part.row);
-    const int64_t row_stride = kIsPacked ? kBlockWords : input.stride();
+    const Word* rows = kInPairs ? input.words(part.row, 0) : input.row(part.row);
+    const int64_t row_stride = kInPairs ? kBlockWords : input.stride();
     const T* weights[kStreamedOutputs];
     SOLKERN_UNROLL
     for (int i = 0; i < kStreamedOutputs; ++i)
@@ -157,24 +157,24 @@ struct StreamedProduct {
       Vector loaded[kStreamedOutputs];
       SOLKERN_UNROLL
       for (int i = 0; i < kStreamedOutputs; ++i) loaded[i] = load_weight(weights[i] + at);
-      const int64_t word = kIsPacked ? Activations::word_in_row(at / 2) : at;
+      const int64_t word = kInPairs ? Activations::word_in_row(at / 2) : at;
       SOLKERN_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const Vector values = load(rows + row * row_stride + word);
         SOLKERN_UNROLL
         for (int i = 0; i < kStreamedOutputs; ++i) {
           Vector& sum = tile.at(row, i * kLanes);
-          kIsPacked ? Format::multiply_add(values, loaded[i], sum)
-                    : multiply_add_in_registers(values, loaded[i], sum);
+          kInPairs ? Format::multiply_add(values, loaded[i], sum)
+                   : multiply_add_in_registers(values, loaded[i], sum);
         }
       }
     };
     const auto whole = [](const T* from) SOLKERN_INLINE_LAMBDA {
-      if constexpr (kIsPacked) return hn::BitCast(kFloat, hn::LoadU(kBfloat16, from));
+      if constexpr (kInPairs) return hn::BitCast(kFloat, hn::LoadU(kBfloat16, from));
       return load_weights(from);
     };
     const auto some = [](const T* from, int64_t count) SOLKERN_INLINE_LAMBDA {
-      if constexpr (kIsPacked) return hn::BitCast(kFloat, hn::LoadN(kBfloat16, from, count));
+      if constexpr (kInPairs) return hn::BitCast(kFloat, hn::LoadN(kBfloat16, from, count));
       return load_first(from, count);
     };
     const int64_t end = part.end;
