@@ -1,7 +1,7 @@
 """Runs clang-tidy on the project's C++: python tools/tidy.py BUILD_DIR
 
 clang-tidy 14 spends ten seconds of every file in the standard library's headers, so files with the
-same flags and no clashing private names are checked as one. It cannot parse CUDA 13, so .cu files
+same macros and no clashing private names are checked as one. It cannot parse CUDA 13, so .cu files
 rely on nvcc's warnings.
 """
 
@@ -25,11 +25,16 @@ class Batch:
     config: Path
     files: list[Path] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
+    include_paths: list[str] = field(default_factory=list)
 
 
 def private_names(path: Path) -> set[str]:
-    regions = re.findall(r"^namespace \{$(.*?)^\}  // namespace$", path.read_text(), re.M | re.S)
-    declaration = r"^(?!template|//)\w[^(={;\n]*?(\w+)(?: : .*)? ?[(={;]"
+    text = path.read_text()
+    if path.parent.name == "Unity":
+        members = re.findall(r'#include "(.*)"', text)
+        return {name for member in members for name in private_names(Path(member))}
+    regions = re.findall(r"^namespace \{$(.*?)^\}  // namespace$", text, re.M | re.S)
+    declaration = r"^(?!template|//|[A-Z_]+\()\w[^(={;\n]*?(\w+)(?: : .*)? ?[(={;]"
     return set(re.findall(declaration, "".join(regions), re.M))
 
 
@@ -43,17 +48,19 @@ def sources(build: Path) -> dict[Path, list[str]]:
             path = first_copies.setdefault(path.read_bytes(), path)
         is_ours = path.is_relative_to(ROOT) and not path.is_relative_to(build)
         if (is_ours and path.suffix == ".cc") or path.parent.name == "Unity":
-            words = shlex.split(entry["command"])
+            words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
             flags = words[1 : words.index("-o")]
-            found.setdefault(path, [flag for flag in flags if not flag.startswith("-mtls")])
+            found.setdefault(path, [flag for flag in flags if not flag.startswith(("-mtls", "-O"))])
     return found
 
 
 def batches(build: Path) -> list[Batch]:
     made: list[Batch] = []
-    for path, flags in sources(build).items():
+    for path, words in sources(build).items():
+        include_paths = [word for word in words if word.startswith(("-I", "-isystem"))]
+        flags = [word for word in words if word not in include_paths]
         config = next(c for folder in path.parents if (c := folder / ".clang-tidy").exists())
-        names = private_names(path) | ({"unity"} if path.parent.name == "Unity" else set())
+        names = private_names(path)
         alike = (one for one in made if (one.flags, one.config) == (flags, config))
         batch = next(
             (one for one in alike if len(one.files) < MOST_FILES and not one.names & names), None
@@ -62,6 +69,7 @@ def batches(build: Path) -> list[Batch]:
             made.append(batch := Batch(flags, config))
         batch.files.append(path)
         batch.names |= names
+        batch.include_paths += include_paths
     return sorted(made, key=lambda one: -len(one.files))
 
 
@@ -71,11 +79,11 @@ def main() -> int:
     def tidy(index: int, batch: Batch) -> int:
         # By this name, the analyser knows to follow the included files.
         joined = build / f"UnifiedSource-{index}.cc"
-        joined.write_text("".join(f'#include "{path}"\n' for path in batch.files))
+        # Sorted, an op's cuda/plan.cc specialises its templates before its op.cc uses them.
+        joined.write_text("".join(f'#include "{path}"\n' for path in sorted(batch.files)))
         command = ["clang-tidy", "--quiet", f"--config-file={batch.config}", str(joined), "--"]
-        result = subprocess.run(
-            [*command, *batch.flags, "-fno-caret-diagnostics"], capture_output=True, text=True
-        )
+        command += [*batch.flags, *batch.include_paths, "-fno-caret-diagnostics"]
+        result = subprocess.run(command, capture_output=True, text=True)
         print(result.stdout + (result.stderr if result.returncode else ""), end="", flush=True)
         return result.returncode
 
