@@ -39,7 +39,9 @@ if(SOLKERN_HAS_CUDA)
     list(APPEND kernel_flags -Xfatbin=--compress-all)
   endif()
   target_compile_options(solkern_cuda_options INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:${kernel_flags}>")
-  target_link_libraries(solkern_cuda_runtime INTERFACE $<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>)
+  # Its include path would make the CPU kernels compile again whenever CUDA is switched on or off.
+  target_link_libraries(solkern_cuda_runtime INTERFACE
+                        $<LINK_ONLY:$<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>>)
 endif()
 
 # For a target whose headers take longer to compile than its own code, and none of which is hot: its

@@ -15,17 +15,15 @@ if(SOLKERN_HAS_SIMULATOR)
   list(APPEND programs solkern_sim_tests)
 endif()
 
-# solkern_add_tests(<name> IN <program>... SOURCES <source>... [LINK <target>...] [SEPARATELY])
+# solkern_add_tests(<name> IN <program>... SOURCES <source>... [LINK <target>...])
 #
-# The sources are compiled as one, since GoogleTest's headers are most of the time for each.
+# The sources are compiled as one, since GoogleTest's headers are most of the time for each. So their
+# private names must differ.
 function(solkern_add_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 tests SEPARATELY "" "IN;SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 tests "" "" "IN;SOURCES;LINK")
   add_library(${name} OBJECT ${tests_SOURCES})
   target_link_libraries(${name} PUBLIC solkern_test_options ${tests_LINK})
   solkern_compile_as_one(${name})
-  if(tests_SEPARATELY)
-    set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
-  endif()
   foreach(program IN LISTS tests_IN)
     target_link_libraries(${program} PRIVATE ${name})
   endforeach()

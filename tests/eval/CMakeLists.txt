@@ -4,7 +4,8 @@ endif()
 
 solkern_add_tests(solkern_eval_tests IN ${programs} LINK solkern_tuning
                   SOURCES cli/run_test.cc cli/suites_test.cc problems/compare_test.cc
-                          problems/hard_inputs_test.cc problems/needed_work_test.cc problems/serving_test.cc timing/score_test.cc timing/trial_test.cc
+                          problems/hard_inputs_test.cc problems/needed_work_test.cc
+                          problems/serving_test.cc timing/score_test.cc timing/trial_test.cc
                           tuning/search_test.cc)
 solkern_add_tests(solkern_record_tests IN solkern_tests LINK solkern_record_views
                   SOURCES fuzz/fuzz_test.cc fuzz/readers.cc records/catalog_test.cc records/digest_test.cc
