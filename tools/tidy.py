@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MOST_FILES = 16
+# Joined files would shadow one another's names. The build checks each with -Wshadow.
+DROPPED_FLAGS = ("-mtls", "-O", "-Wshadow")
 
 
 @dataclass
@@ -50,7 +52,7 @@ def sources(build: Path) -> dict[Path, list[str]]:
         if (is_ours and path.suffix == ".cc") or path.parent.name == "Unity":
             words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
             flags = words[1 : words.index("-o")]
-            found.setdefault(path, [flag for flag in flags if not flag.startswith(("-mtls", "-O"))])
+            found.setdefault(path, [flag for flag in flags if not flag.startswith(DROPPED_FLAGS)])
     return found
 
 
